@@ -1,0 +1,127 @@
+//! Monitors
+//!
+//! A perfev_monitor is a list of events open on a target, or a recording being replayed. It owns every
+//! descriptor and ring. Its calls are safe from any thread and from its own callbacks.
+//!
+//! An event samples if it has a rate, from its name, its terms or the options; otherwise it only counts.
+//! Whatever cannot be opened fails the call, unless PERFEV_FALLBACK or PERFEV_PARTIAL is given. A thread
+//! that has vanished or a CPU that is offline is no failure, as long as something is left.
+
+use super::perfev_host;
+use std::ffi::c_char;
+
+/// Events open on a target, or a recording being replayed.
+pub struct perfev_monitor;
+
+/// perfev_opts.scope: the threads in pids; none means the calling thread.
+pub const PERFEV_SCOPE_THREAD: u32 = 0;
+/// Every thread of the processes in pids, and what they start; none means this process.
+pub const PERFEV_SCOPE_PROCESS: u32 = 1;
+/// Everything that runs on the CPUs in cpus. Any pids only say when the monitor ends.
+pub const PERFEV_SCOPE_SYSTEM: u32 = 2;
+/// The same, but only within a cgroup and those below it.
+pub const PERFEV_SCOPE_CGROUP: u32 = 3;
+
+/// perfev_opts.flags: the kernel enables the events when the target execs. For threads and processes.
+pub const PERFEV_ON_EXEC: u64 = 1u64 << 0;
+/// With PERFEV_SCOPE_THREAD: follow the threads and children that the targets start.
+pub const PERFEV_INHERIT: u64 = 1u64 << 1;
+/// With PERFEV_SCOPE_PROCESS: do not.
+pub const PERFEV_NO_INHERIT: u64 = 1u64 << 2;
+/// Settle for user mode, a software event or a lower rate rather than fail. The event's flags say so.
+pub const PERFEV_FALLBACK: u64 = 1u64 << 3;
+/// Go on without the events that cannot open, if at least one can. Their flags say so.
+pub const PERFEV_PARTIAL: u64 = 1u64 << 4;
+/// Read hardware counters without a system call, when the calling thread measures itself alone. Wherever
+/// that read would be wrong or is not allowed, the system call is made.
+pub const PERFEV_USER_READ: u64 = 1u64 << 5;
+/// Deliver ring by ring and at once, not in time order. A recording comes in file order.
+pub const PERFEV_UNORDERED: u64 = 1u64 << 6;
+/// A flight recorder: the kernel overwrites the oldest records, and a drain delivers what is left of
+/// those written since the last drain. It excludes a queue, a subscriber and AUX events.
+pub const PERFEV_OVERWRITE: u64 = 1u64 << 7;
+/// Wake the consumer for every record, which slows the target. Time order still holds a record back for up
+/// to 10 ms, so add PERFEV_UNORDERED for the least delay.
+pub const PERFEV_WAKE_EACH: u64 = 1u64 << 8;
+/// Record COMM, FORK and EXIT.
+pub const PERFEV_TASKS: u64 = 1u64 << 9;
+/// Record executable mappings, as MMAP2. The kernel then reports FORK and EXIT too.
+pub const PERFEV_MAPS: u64 = 1u64 << 10;
+/// Record the other mappings.
+pub const PERFEV_DATA_MAPS: u64 = 1u64 << 11;
+/// Record context switches. An ordinary user may have these at paranoid level 2.
+pub const PERFEV_SWITCHES: u64 = 1u64 << 12;
+/// Begin with records, at time 0, for the names and mappings that exist at the first enable, the kernel's
+/// own mapping included. Implies PERFEV_TASKS and PERFEV_MAPS. Under PERFEV_OVERWRITE, each snapshot does.
+pub const PERFEV_SYNTHESIZE: u64 = 1u64 << 13;
+/// Events fire, for a BPF program, and nothing is recorded.
+pub const PERFEV_NO_RING: u64 = 1u64 << 14;
+/// Reopen CPU-wide events when a CPU comes online; descriptors and ids then change. A library thread
+/// looks every latency_ms.
+pub const PERFEV_FOLLOW_CPUS: u64 = 1u64 << 15;
+/// perfev_close stops the events and leaves closing their descriptors to a library thread. The kernel
+/// takes some 50 ms over the last descriptor of each tracepoint.
+pub const PERFEV_DEFER_CLOSE: u64 = 1u64 << 16;
+
+/// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area.
+pub const PERFEV_CLOCK_DEFAULT: u32 = 0;
+/// The kernel's own, which no system call reads.
+pub const PERFEV_CLOCK_PERF: u32 = 1;
+pub const PERFEV_CLOCK_MONOTONIC: u32 = 2;
+pub const PERFEV_CLOCK_MONOTONIC_RAW: u32 = 3;
+/// Hardware PMUs refuse this clock and the next two.
+pub const PERFEV_CLOCK_REALTIME: u32 = 4;
+pub const PERFEV_CLOCK_BOOTTIME: u32 = 5;
+pub const PERFEV_CLOCK_TAI: u32 = 6;
+
+/// How to open. Zero means the default, everywhere, and NULL means all defaults.
+#[repr(C)]
+pub struct perfev_opts {
+    pub size: u32,
+    /// PERFEV_SCOPE_*.
+    pub scope: u32,
+    /// PERFEV_ON_EXEC and its like.
+    pub flags: u64,
+    /// PERFEV_SAMPLE_* beyond ip, pid, tid, time, cpu and period, which every sample has.
+    pub sample: u64,
+    /// One sample in this many occurrences, for events with no rate of their own.
+    pub period: u64,
+    /// Or this many samples a second. A tracepoint, probe or breakpoint then samples every hit.
+    pub freq: u64,
+    /// The kernel's PERF_SAMPLE_BRANCH_* mask; implies PERFEV_SAMPLE_BRANCH_STACK. Default: any branch.
+    pub branch: u64,
+    /// The kernel's register mask; implies PERFEV_SAMPLE_REGS_USER. Default: the general registers.
+    pub regs_user: u64,
+    /// The same for PERFEV_SAMPLE_REGS_INTR.
+    pub regs_intr: u64,
+    /// If not 0, a library thread empties the rings into a queue of at most this size, so that a slow
+    /// callback never holds up the kernel. Memory is taken as it is used, and stacks are trimmed to their
+    /// used part. As it fills, stacks are cut to 1 KiB, then samples dropped, and other records last.
+    pub queue_bytes: u64,
+    /// The size of each CPU's ring, rounded up to a power of two; at most 1 GiB. The default is 512 KiB,
+    /// more with user stacks, and shrinks to fit the locked-memory limit; a size given here does not.
+    pub ring_bytes: u32,
+    /// The same for each CPU's AUX area. Default: 512 KiB.
+    pub aux_bytes: u32,
+    /// How much user stack to copy, up to 65528; implies PERFEV_SAMPLE_STACK_USER. Default: 8192.
+    pub stack_bytes: u32,
+    /// The deepest call chain. Default: kernel.perf_event_max_stack.
+    pub max_frames: u32,
+    /// The longest that a record waits before it can be drained. Default: 100.
+    pub latency_ms: u32,
+    /// With a queue: a record is deliverable only once it is this old, or flushed.
+    pub hold_ms: u32,
+    /// PERFEV_CLOCK_*: the clock of perfev_record.time.
+    pub clock: u32,
+    pub n_pids: u32,
+    /// Thread or process ids, by scope; 0 is the caller. The monitor ends, and disables itself, when all
+    /// have exited, zombies included. Their descendants are not awaited.
+    pub pids: *const i32,
+    /// "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. A replay delivers only
+    /// the samples of these CPUs.
+    pub cpus: *const c_char,
+    /// For PERFEV_SCOPE_CGROUP: its folder, or its name below the cgroup mount.
+    pub cgroup: *const c_char,
+    /// For perfev_open; perfev_open_events uses the list's own.
+    pub host: *const perfev_host,
+}

@@ -1,0 +1,38 @@
+//! Foreign text and errno values, made fit for a one-line message.
+
+use super::Errno;
+use std::fmt;
+
+/// The longest piece of foreign text that a message repeats.
+const MAX_QUOTED_CHARS: usize = 200;
+
+/// Displays as the C library's description of an errno value.
+pub struct OsError(pub Errno);
+
+impl fmt::Display for OsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = std::io::Error::from_raw_os_error(self.0).to_string();
+        f.write_str(text.split(" (os error").next().unwrap_or_default())
+    }
+}
+
+/// Puts text in quotes, shortened if it is long.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((end, _)) => format!("'{}...'", &text[..end]),
+        None => format!("'{text}'"),
+    }
+}
+
+/// Replaces `out` with a C string of `text` that a terminal shows as text.
+pub fn one_line(text: &str, out: &mut Vec<u8>) {
+    out.clear();
+    for c in text.chars() {
+        if c.is_control() {
+            out.extend(c.escape_default().map(|ascii| ascii as u8));
+        } else {
+            out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+    }
+    out.push(0);
+}

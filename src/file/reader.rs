@@ -1,0 +1,320 @@
+//! Replays a recording: in file order or in time order, a batch at a time.
+
+use super::contents::{Contents, FileHeader, directory_error};
+use super::index::Index;
+use super::input::{Input, Supply};
+use super::records::Records;
+use super::sorter::Sorter;
+use super::*;
+use crate::error::Result;
+use crate::host::CpuSet;
+use crate::record::{self, Catalog, Decoder, kind, made};
+use crate::stream::{Flow, Sink, Tally, TraceSamples};
+use crate::sys::{Deadline, Descriptors, Fd, FileKind};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Records for each pass, between which an interrupt is noticed.
+const BATCH: usize = 16384;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// No pass has been made.
+    Fresh,
+    Reading,
+    /// Only what is held is left.
+    InputEnded,
+    Complete,
+}
+
+pub struct Reader {
+    pub events: Arc<SharedEvents>,
+    records: Records,
+    contents: Contents,
+    header: Option<FileHeader>,
+    catalog: Catalog,
+    /// For the consumer's decoder, after a change.
+    pub new_catalog: Option<Catalog>,
+    tally: Arc<Tally>,
+    ordered: bool,
+    cpus: Option<CpuSet>,
+    phase: Phase,
+    /// The current record has been read, but not dealt with.
+    has_unread: bool,
+    pub is_waiting: bool,
+    /// Told after the last record.
+    pub failure: Option<Error>,
+    sorter: Sorter,
+    index: Option<Index>,
+    trace: Option<TraceSamples>,
+    /// The times of the last record that was read, and of the newest that was delivered.
+    read_time: u64,
+    delivered_time: u64,
+}
+
+impl Reader {
+    pub fn open(
+        descriptors: &Arc<Descriptors>,
+        fd: i32,
+        ordered: bool,
+        cpus: Option<CpuSet>,
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
+        let fd =
+            descriptors.duplicate(fd).map_err(|errno| io_error(errno, "use the recording's descriptor"))?;
+        let file_len = match fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))? {
+            FileKind::Folder => return Err(directory_error()),
+            FileKind::Regular { len, .. } => Some(len),
+            FileKind::Stream => None,
+        };
+        let (mut input, mut contents) = (Input::new(fd, file_len), Contents::default());
+        let header = contents.read_header(&mut input)?;
+        let failure = header
+            .filter(|_| file_len.is_some())
+            .and_then(|header| contents.read_features(&mut input, &header).err());
+        input.limit = header.and_then(|header| header.data_end).unwrap_or(u64::MAX);
+        let (events, catalog, new_catalog, sorter) = Default::default();
+        let (records, phase) = (Records::new(input), Phase::Fresh);
+        let mut reader = Self {
+            events,
+            records,
+            contents,
+            header,
+            catalog,
+            new_catalog,
+            tally,
+            ordered,
+            cpus,
+            phase,
+            failure,
+            sorter,
+            has_unread: false,
+            is_waiting: false,
+            index: None,
+            trace: None,
+            read_time: 0,
+            delivered_time: 0,
+        };
+        if header.is_none() {
+            // A pipe describes its events in the records that it starts with.
+            reader.has_unread = reader.read_record(Deadline::NEVER) == Supply::Enough;
+        }
+        reader.publish_events();
+        match reader.catalog.origins() {
+            [] => Err(reader.failure.unwrap_or_else(|| Error::format("the recording describes no events"))),
+            origins
+                if reader.cpus.is_some()
+                    && origins.iter().all(|origin| origin.layout.leading & PERFEV_SAMPLE_CPU == 0) =>
+            {
+                Err(Error::argument("the recording's samples do not say which CPU they are from")
+                    .hint("record with `perf record --sample-cpu`"))
+            }
+            _ => Ok(reader),
+        }
+    }
+
+    pub fn features(&self) -> Arc<Features> {
+        Arc::clone(&self.contents.features)
+    }
+
+    /// The descriptor to sleep on, if it is a pipe.
+    pub fn pipe(&self) -> Option<&Fd> {
+        self.records.input.file_len.is_none().then_some(&self.records.input.fd)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.phase == Phase::Complete
+    }
+
+    fn publish_events(&mut self) {
+        let (events, catalog) = self.contents.events();
+        let is_spe = |origin: &&record::Origin| {
+            Some(events.list[origin.event as usize].parts[origin.part as usize].attr.kind)
+                == self.contents.spe_type
+        };
+        self.trace = self.trace.take().or(catalog
+            .origins()
+            .iter()
+            .find(is_spe)
+            .map(|origin| TraceSamples::new(*origin, None, false)));
+        self.events.update(|old| *old = events);
+        (self.new_catalog, self.catalog) = (Some(catalog.clone()), catalog);
+    }
+
+    /// Advances to the next record that is not the recording's own description.
+    #[inline]
+    fn read_record(&mut self, deadline: Deadline) -> Supply {
+        let mut read = || loop {
+            match self.records.advance(deadline)? {
+                Supply::Enough
+                    if kind(self.records.words[0]) >= record::FIRST_TOOL_TYPE
+                        && self.contents.absorb(&self.records.words)? => {}
+                supply => return Ok(supply),
+            }
+        };
+        let supply = read().unwrap_or_else(|error| {
+            self.failure = Some(error);
+            Supply::Exhausted
+        });
+        if supply == Supply::Exhausted {
+            self.end_input();
+        }
+        supply
+    }
+
+    fn end_input(&mut self) {
+        if let Some(header) = self.header.filter(|_| self.failure.is_none() && self.pipe().is_some()) {
+            self.failure = self.contents.read_features(&mut self.records.input, &header).err();
+        }
+        self.phase = Phase::InputEnded;
+        self.sorter.release(u64::MAX);
+    }
+
+    /// A record without a time stays beside the one before it.
+    #[inline]
+    fn current_time(&mut self) -> u64 {
+        self.read_time = self
+            .catalog
+            .time_of(&self.records.words)
+            .filter(|&time| time != 0 && time != u64::MAX)
+            .unwrap_or(self.read_time);
+        self.read_time
+    }
+
+    /// Reads a file through for its index, and gives that up at the first sign that it is not needed.
+    fn try_index(&mut self, header: FileHeader) -> Result<()> {
+        let (mut index, failure) = (Index::default(), self.failure.clone());
+        while self.read_record(Deadline::NEVER) == Supply::Enough {
+            if kind(self.records.words[0]) == PERFEV_RECORD_FINISHED_ROUND
+                || self.records.is_compressed
+                || self.contents.spe_type.is_some()
+            {
+                break;
+            }
+            index.push(self.current_time(), self.records.offset)?;
+        }
+        if self.phase == Phase::InputEnded && !self.records.is_compressed {
+            index.sort();
+            self.index = Some(index);
+        } else {
+            self.records.rewind(header.data_start);
+            (self.phase, self.failure, self.read_time) = (Phase::Reading, failure, 0);
+        }
+        Ok(())
+    }
+
+    /// Delivers some records: at least one, unless the input has ended or a pipe has none for now. With
+    /// `raw`, they come as they are in the file.
+    pub fn pass(&mut self, raw: bool, sink: &mut dyn Sink) -> Flow {
+        if self.phase == Phase::Fresh {
+            self.phase = Phase::Reading;
+            if let Some(header) = self.header.filter(|_| self.ordered && !raw && self.pipe().is_none()) {
+                self.try_index(header).inspect_err(|_| self.phase = Phase::Complete)?;
+            }
+        }
+        if raw {
+            self.sorter.release(u64::MAX);
+        }
+        self.is_waiting = false;
+        let mut delivered = 0;
+        while delivered < BATCH {
+            let Self { catalog, cpus, tally, delivered_time, .. } = self;
+            let mut deliver = |time: Option<u64>, words: &[u64]| {
+                if kind(words[0]) != PERFEV_RECORD_SAMPLE {
+                    tally.note(words);
+                }
+                if cpus
+                    .as_ref()
+                    .is_some_and(|cpus| cpu_of(catalog, words).is_some_and(|cpu| !cpus.contains(cpu)))
+                {
+                    return Ok(());
+                }
+                match time {
+                    Some(time) if time < *delivered_time => drop(tally.late.fetch_add(1, Relaxed)),
+                    Some(time) => *delivered_time = time,
+                    None => {}
+                }
+                delivered += 1;
+                sink.take(words)
+            };
+            if self.sorter.has_due() {
+                self.sorter.deliver_one(|time, words| deliver(self.ordered.then_some(time), words))?;
+            } else if let Some(index) = &mut self.index {
+                match index.next(&mut self.records.input, &mut self.records.words)? {
+                    Some(time) => deliver(Some(time), &self.records.words)?,
+                    None => self.index = None,
+                }
+            } else if self.phase != Phase::Reading {
+                self.phase = Phase::Complete;
+                break;
+            } else if std::mem::take(&mut self.has_unread) {
+                if raw
+                    || !self.ordered
+                        && self.trace.is_none()
+                        && self.records.words[0] != record::FINISHED_ROUND
+                {
+                    deliver(None, &self.records.words)?;
+                } else {
+                    self.hold()?;
+                }
+            } else {
+                let supply = self.read_record(Deadline::NOW);
+                (self.has_unread, self.is_waiting) = (supply == Supply::Enough, supply == Supply::Waiting);
+                if self.contents.is_stale || self.is_waiting {
+                    break;
+                }
+            }
+        }
+        // The consumer's decoder learns of new events between two passes.
+        if self.contents.is_stale {
+            self.publish_events();
+        }
+        Ok(())
+    }
+
+    /// Gives the current record to the sorter.
+    #[inline]
+    fn hold(&mut self) -> Result<()> {
+        if kind(self.records.words[0]) == PERFEV_RECORD_FINISHED_ROUND {
+            // Trace data is written many rounds after the records of its time.
+            if self.trace.is_none() {
+                self.sorter.end_round();
+            }
+            return Ok(());
+        }
+        let time = self.current_time();
+        let mut samples = Vec::new();
+        if self.trace.is_none() || !self.absorb_trace(&mut samples) {
+            self.sorter.push(time, &self.records.words)?;
+        }
+        for sample in samples.chunks(made::TRACE_SAMPLE_WORDS) {
+            self.sorter.push(if self.ordered { sample[made::TRACE_SAMPLE_TIME] } else { time }, sample)?;
+        }
+        if !self.ordered {
+            self.sorter.release(u64::MAX);
+        }
+        Ok(())
+    }
+
+    fn absorb_trace(&mut self, samples: &mut Vec<u64>) -> bool {
+        let mut counts = Vec::new();
+        let mut decoder = Decoder::new(&mut self.catalog, &mut counts, self.read_time);
+        let Some(trace) = self.trace.as_mut().filter(|_| decoder.decode(&self.records.words).is_some())
+        else {
+            return false;
+        };
+        trace.conversion = self.contents.conversion;
+        trace.absorb(decoder.record(), &self.records.words, samples, &self.tally)
+    }
+}
+
+/// The CPU of a sample; `None` for any other record, as every CPU's mappings matter.
+fn cpu_of(catalog: &mut Catalog, words: &[u64]) -> Option<i32> {
+    let word = match kind(words[0]) {
+        PERFEV_RECORD_SAMPLE => catalog
+            .sampler_of(words)
+            .and_then(|origin| catalog.origins()[origin as usize].layout.sample_word(PERFEV_SAMPLE_CPU))?,
+        made::TRACE_SAMPLE => made::TRACE_SAMPLE_CPU,
+        _ => return None,
+    };
+    words.get(word).map(|&cpu| cpu as i32)
+}

@@ -1,0 +1,89 @@
+//! Small made-up machines for tests.
+
+use super::Host;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub const PMUS: &str = "sys/bus/event_source/devices";
+
+/// Two core types, two memory controllers, and a package-wide energy counter, on CPUs 0 to 3.
+pub const HYBRID: &str = "
+    /sys/devices/system/cpu/online 0-3
+    /sys/devices/system/cpu/present 0-3
+    cpu_core/type 4
+    cpu_core/cpus 0-1
+    cpu_core/format/event config:0-7,32-35
+    cpu_core/format/umask config:8-15
+    cpu_core/format/edge config:18
+    cpu_core/format/ldlat config1:0-15
+    cpu_core/format/wide config3:0-63
+    cpu_core/events/mem-loads event=0xcd,umask=0x1,ldlat=3
+    cpu_core/events/mem-loads-aux event=0x03,umask=0x82
+    cpu_core/events/mem-stores event=0xcd,umask=0x2
+    cpu_core/events/inst.any event=192
+    cpu_atom/type 10
+    cpu_atom/cpus 2-3
+    cpu_atom/format/event config:0-7
+    cpu_atom/format/umask config:8-15
+    cpu_atom/format/ldlat config1:0-15
+    cpu_atom/events/mem-loads event=0xd0,umask=0x5,ldlat=3
+    cpu_atom/events/mem-stores event=0xd0,umask=0x6
+    uncore_imc_0/type 20
+    uncore_imc_0/cpumask 0,2
+    uncore_imc_0/format/event config:0-7
+    uncore_imc_0/events/reads event=4
+    uncore_imc_1/type 21
+    uncore_imc_1/cpumask 0,2
+    uncore_imc_1/format/event config:0-7
+    uncore_imc_1/events/reads event=4
+    power/type 30
+    power/cpumask 0
+    power/format/event config:0-7
+    power/format/chip config1:0-3
+    power/events/energy-pkg event=2
+    power/events/energy-pkg.scale 2.3283064365386962890625e-10
+    power/events/energy-pkg.unit Joules
+    power/events/heat event=3,chip=?
+    power/events/heat.snapshot 1
+    msr/type 9
+    msr/format/event config:0-63
+    msr/events/tsc event=0x00
+";
+
+/// A folder that is removed when it is dropped.
+pub struct Tree(PathBuf);
+
+impl Tree {
+    /// One `path content` a line. A relative path starts at the PMU folder.
+    pub fn new(files: &str) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let tree = Self(std::env::temp_dir().join(format!(
+            "perfev-{}-{}",
+            std::process::id(),
+            NEXT.fetch_add(1, Relaxed)
+        )));
+        std::fs::create_dir_all(tree.0.join(PMUS)).unwrap();
+        tree.write(files);
+        tree
+    }
+
+    pub fn write(&self, files: &str) {
+        for (path, content) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
+            let path = path.strip_prefix('/').map_or(self.0.join(PMUS).join(path), |path| self.0.join(path));
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            // By rename, as a thread may be reading it.
+            std::fs::write(self.0.join("new"), format!("{content}\n")).unwrap();
+            std::fs::rename(self.0.join("new"), path).unwrap();
+        }
+    }
+
+    pub fn host(&self) -> Host {
+        Host { root: Some(self.0.clone()), ..Host::default() }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        std::fs::remove_dir_all(&self.0).unwrap();
+    }
+}

@@ -1,0 +1,455 @@
+//! Events that are open on a target: their control calls, and their threads.
+
+use super::counters::{Attachment, Counters};
+use super::feed::{Feed, QueueFeed, RingFeed};
+use super::hotplug::CpuWatch;
+use super::lifetime::Lifetime;
+use super::open::Opener;
+use super::tap::Tap;
+use super::*;
+use crate::events::{Event, Part};
+use crate::host::Host;
+use crate::plan::{Cpus, RingSize, Scope, Setup};
+use crate::record::{Catalog, Origin};
+use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
+use crate::sys::{Control, Fd, TimeConversion, process};
+use crate::uapi::FORMAT_LOST;
+use parking_lot::Mutex;
+use std::ffi::CString;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::JoinHandle;
+
+/// Locks are taken in the order of these fields, after those of the tap's queue and rings.
+pub struct Live {
+    pub(super) descriptors: Arc<Descriptors>,
+    pub(super) host: Host,
+    pub(super) options: Options,
+    pub(super) tally: Arc<Tally>,
+    /// The listed threads or processes, or the caller.
+    pub(super) pids: Vec<i32>,
+    pub(super) cgroup: Option<Fd>,
+    pub(super) lifetime: Mutex<Lifetime>,
+    pub(super) cpu_watch: Option<Mutex<CpuWatch>>,
+    pub(super) counters: Mutex<Counters>,
+    pub(super) events: Arc<SharedEvents>,
+    pub(super) tap: Option<Tap>,
+    /// Enabled, or waiting for an exec to enable it.
+    pub(super) is_active: AtomicBool,
+    ids_known: AtomicBool,
+    synthesis_due: AtomicBool,
+    ended: AtomicBool,
+    pub(super) stopping: AtomicBool,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    thread_failure: Mutex<Option<Error>>,
+}
+
+/// The listed ids, with the caller for 0 or for none.
+fn targets(options: &Options, host: &Host) -> Vec<i32> {
+    let own = || if options.scope == Scope::Thread { process::thread_id() } else { process::id() };
+    let mut pids: Vec<i32> = options.pids.iter().map(|&pid| if pid == 0 { own() } else { pid }).collect();
+    if pids.is_empty() && !options.scope.is_cpu_wide() {
+        return vec![own()];
+    }
+    if options.scope != Scope::Thread {
+        pids.iter_mut().for_each(|pid| *pid = host.process_of(*pid).unwrap_or(*pid));
+    }
+    pids.sort_unstable();
+    pids.dedup();
+    pids
+}
+
+fn read_ids(counters: &Counters, events: &mut [Event]) -> Result<()> {
+    events.iter_mut().flat_map(|event| &mut event.parts).for_each(|part| part.ids.clear());
+    counters.descriptors().try_for_each(|(instance, member, fd)| {
+        let id = fd
+            .control(Control::Id)
+            .map_err(|errno| instance.failure(&counters.groups, errno, "get an event's id"))?;
+        events[member.event].parts[member.part].ids.push(id);
+        Ok(())
+    })
+}
+
+fn catalog_of(events: &[Event]) -> Catalog {
+    let mut catalog = Catalog::default();
+    for (index, event) in events.iter().enumerate().filter(|(_, event)| !event.has(PERFEV_EVENT_NOT_OPENED)) {
+        for (number, part) in
+            event.parts.iter().enumerate().filter(|(_, part)| part.attr.has(crate::uapi::flag::SAMPLE_ID_ALL))
+        {
+            catalog.add(Origin { filter: part.filter, ..Origin::new(index, number, &part.attr) }, &part.ids);
+        }
+    }
+    catalog
+}
+
+fn open_tap(
+    descriptors: &Arc<Descriptors>,
+    options: &Options,
+    host: &Host,
+    counters: &Counters,
+    events: &[Event],
+    tally: &Arc<Tally>,
+) -> Result<Tap> {
+    let mut size = RingSize::new(events, &counters.groups, options)?;
+    let writers = ring_set::writers(counters, events, |_| true)?;
+    let (rings, shrunk) = ring_set::map_all(&writers, &mut size, options, host)?;
+    let mut tap = Tap::new(descriptors, options, catalog_of(events), tally, size)?;
+    let tells_loss = counters.groups.iter().all(|group| {
+        let leader = group.members[0].attr.read_format;
+        group
+            .members
+            .iter()
+            .all(|member| !member.uses_ring || member.attr.read_format & leader & FORMAT_LOST != 0)
+    });
+    tap.stats_flags = if shrunk { PERFEV_STATS_RING_SHRUNK } else { 0 }
+        | if tells_loss { 0 } else { PERFEV_STATS_FINAL_LOSS_UNKNOWN };
+    tap.stamp.fields = tap.catalog.origins().first().map_or(0, |origin| origin.layout.trailer);
+    if let Some(first) = rings.first() {
+        (tap.stamp, tap.conversion) = (first.stamp, first.map.time_conversion());
+    }
+    rings.into_iter().zip(writers).try_for_each(|(ring, writers)| tap.add(ring, writers, options))?;
+    Ok(tap)
+}
+
+impl Live {
+    pub(super) fn open(
+        descriptors: &Arc<Descriptors>,
+        events: Events,
+        options: Options,
+    ) -> Result<(Arc<Self>, Option<Consumer>)> {
+        let Events { host, mut list } = events;
+        crate::events::check_count(list.len())?;
+        let (pids, tally) = (targets(&options, &host), Arc::<Tally>::default());
+        let cgroup = options.cgroup.as_deref().map(|name| {
+            descriptors
+                .duplicate(host.open_cgroup(name.trim())?.as_raw_fd())
+                .map_err(|errno| Error::system(errno, "open the cgroup"))
+        });
+        let cgroup = cgroup.transpose()?;
+        let (setup, cpus) = (Setup::new(&options, &mut list)?, Cpus::new(&host, options.listed_cpus()?)?);
+        let raw_cgroup = cgroup.as_ref().map(Fd::raw);
+        let mut opener = Opener {
+            descriptors,
+            host: &host,
+            options: &options,
+            setup,
+            cpus,
+            cgroup: raw_cgroup,
+            events: list,
+            threads: Vec::new(),
+            has_side_band: false,
+        };
+        let mut counters = opener.open(&pids)?;
+        let Opener { events: mut list, setup: Setup { records, .. }, .. } = opener;
+        let records =
+            records && counters.groups.iter().flat_map(|group| &group.members).any(|member| member.uses_ring);
+        let mut tap = None;
+        if records {
+            read_ids(&counters, &mut list)?;
+            tap = Some(open_tap(descriptors, &options, &host, &counters, &list, &tally)?);
+        }
+        let cpu_watch =
+            options.scope.is_cpu_wide().then(|| CpuWatch::new(descriptors, &counters)).transpose()?;
+        let handoff = (options.queue_bytes != 0).then(Arc::<Handoff>::default);
+        if let (Some(tap), Some(handoff)) = (&mut tap, &handoff) {
+            let filler = Filler::new(
+                Arc::clone(handoff),
+                tap.catalog.clone(),
+                Arc::clone(&tally),
+                tap.stamp,
+                options.queue_bytes,
+                options.hold_ms,
+            );
+            tap.filler = Some(Mutex::new(filler));
+        }
+        let is_own_process = options.scope != Scope::Thread && pids.contains(&process::id());
+        let lifetime = Lifetime::new(
+            if is_own_process { Vec::new() } else { pids.clone() },
+            options.scope == Scope::Thread,
+        );
+        counters.enabled = options.has(PERFEV_ON_EXEC);
+        let live = Arc::new(Self {
+            descriptors: Arc::clone(descriptors),
+            events: Arc::new(SharedEvents::new(Events { host: host.clone(), list })),
+            lifetime: Mutex::new(lifetime),
+            cpu_watch: cpu_watch.map(Mutex::new),
+            counters: Mutex::new(counters),
+            is_active: AtomicBool::new(options.has(PERFEV_ON_EXEC)),
+            ids_known: AtomicBool::new(records),
+            synthesis_due: AtomicBool::new(
+                records && options.has(PERFEV_SYNTHESIZE) && !options.has(PERFEV_OVERWRITE),
+            ),
+            ended: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            threads: Mutex::default(),
+            thread_failure: Mutex::default(),
+            host,
+            options,
+            tally,
+            pids,
+            cgroup,
+            tap,
+        });
+        if live.options.has(PERFEV_ON_EXEC) {
+            live.synthesize_around(|| Ok(()))?;
+        }
+        live.start_threads().inspect_err(|_| live.shut_down())?;
+        let consumer = live.consumer(handoff);
+        Ok((live, consumer))
+    }
+
+    fn consumer(self: &Arc<Self>, handoff: Option<Arc<Handoff>>) -> Option<Consumer> {
+        let tap = self.tap.as_ref()?;
+        let feed: Box<dyn Feed> = match handoff {
+            Some(handoff) => Box::new(QueueFeed(Arc::clone(self), Taker::new(handoff))),
+            None => Box::new(RingFeed(Arc::clone(self))),
+        };
+        let events = self.events.lock();
+        let spe = tap
+            .catalog
+            .origins()
+            .iter()
+            .find(|origin| events.list[origin.event as usize].parts[origin.part as usize].is_spe());
+        let mut recipient = Recipient::default();
+        recipient.catalog = tap.catalog.clone();
+        recipient.trace =
+            spe.map(|origin| TraceSamples::new(*origin, tap.conversion, !self.options.has(PERFEV_UNORDERED)));
+        Some(Consumer::new(Arc::clone(&tap.consumer_waiter), feed, recipient))
+    }
+
+    fn start_threads(self: &Arc<Self>) -> Result<()> {
+        if self.tap.as_ref().is_some_and(|tap| tap.filler.is_some()) {
+            self.start_thread("perfev-queue", |live| {
+                live.sleep_on_rings(Deadline::NEVER).and_then(|()| live.fill_queue(false))
+            })?;
+        }
+        if self.cpu_watch.is_some() && self.options.has(PERFEV_FOLLOW_CPUS) {
+            self.start_thread("perfev-cpus", |live| {
+                std::thread::park_timeout(std::time::Duration::from_nanos(live.options.latency_ns()));
+                // A CPU that cannot be reopened yet stays a gap, and is tried again.
+                live.check_cpus().ok();
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Repeats `step` until the monitor ends or closes.
+    fn start_thread(self: &Arc<Self>, name: &str, step: fn(&Self) -> Result<()>) -> Result<()> {
+        let live = Arc::clone(self);
+        let thread = sys::spawn_thread(name, move || {
+            while !live.stopping.load(SeqCst) && !live.has_ended() {
+                if let Err(error) =
+                    catch_unwind(AssertUnwindSafe(|| step(&live))).unwrap_or_else(|_| Err(Error::panicked()))
+                {
+                    *live.thread_failure.lock() = Some(error);
+                    return live.tap.iter().for_each(|tap| tap.consumer_waiter.bell.ring());
+                }
+            }
+        })?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+
+    pub(super) fn thread_failure(&self) -> Result<()> {
+        self.thread_failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn shut_down(self: &Arc<Self>) {
+        self.stopping.store(true, SeqCst);
+        self.tap.iter().for_each(Tap::pass_soon);
+        for thread in std::mem::take(&mut *self.threads.lock()) {
+            thread.thread().unpark();
+            thread.join().ok();
+        }
+        let mut counters = self.counters.lock();
+        let defers = self.options.has(PERFEV_DEFER_CLOSE);
+        // A forked child's copies of the descriptors would keep samples and BPF programs going.
+        if counters.enabled && (defers || self.tap.is_some() || self.options.has(PERFEV_NO_RING)) {
+            counters.switch(false).ok();
+        }
+        if defers {
+            let last_references: Vec<Arc<Fd>> =
+                counters.descriptors().map(|(_, _, fd)| Arc::clone(fd)).collect();
+            let (sender, receiver) = std::sync::mpsc::channel::<()>();
+            // The thread waits until the monitor has dropped its own references, and the sender with them.
+            if sys::spawn_thread("perfev-close", move || {
+                (receiver.recv(), last_references.into_iter().rev().for_each(drop))
+            })
+            .is_ok()
+            {
+                counters.on_drop = Some(sender);
+            }
+        }
+    }
+
+    /// Fills in the ids, which would slow the open of a monitor that only counts.
+    pub(super) fn learn_ids(&self) -> Result<()> {
+        let counters = self.counters.lock();
+        if !self.ids_known.load(SeqCst) {
+            self.read_ids(&counters)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_ids(&self, counters: &Counters) -> Result<()> {
+        self.events.update(|events| read_ids(counters, &mut events.list))?;
+        self.ids_known.store(true, SeqCst);
+        Ok(())
+    }
+
+    pub(super) fn time_conversion(&self) -> Option<TimeConversion> {
+        self.tap.as_ref()?.conversion
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.load(SeqCst)
+    }
+
+    /// Whether the targets have ended. If not: a descriptor that may tell, and when to ask again anyway.
+    pub(super) fn watch_targets(&self) -> Result<(bool, Option<Arc<Fd>>, Deadline)> {
+        let state = self.lifetime.lock().check(&self.host, &self.descriptors);
+        if state.0 && !self.has_ended() {
+            self.disable()?;
+            self.ended.store(true, SeqCst);
+            self.tap
+                .iter()
+                .flat_map(|tap| [&tap.ring_waiter, &tap.consumer_waiter])
+                .for_each(|waiter| waiter.bell.ring());
+        }
+        Ok(state)
+    }
+
+    #[inline]
+    pub fn enable(&self) -> Result<()> {
+        let switch = || if self.has_ended() { Ok(()) } else { self.counters.lock().switch(true) };
+        let Some(tap) = &self.tap else { return switch() };
+        self.is_active.store(!self.has_ended(), SeqCst);
+        self.synthesize_around(switch)?;
+        self.set_poll_timer();
+        tap.pass_soon();
+        Ok(())
+    }
+
+    #[inline]
+    pub fn disable(&self) -> Result<()> {
+        let outcome = self.counters.lock().switch(false);
+        if self.tap.is_none() {
+            return outcome;
+        }
+        self.is_active.store(false, SeqCst);
+        self.set_poll_timer();
+        self.flush().and(outcome)
+    }
+
+    /// Enables again what the kernel disabled by itself.
+    pub(super) fn restart(&self) -> Result<()> {
+        let mut counters = self.counters.lock();
+        if counters.enabled { counters.switch(true) } else { Ok(()) }
+    }
+
+    /// The first time, makes up records for what exists already. Mappings are only reported while the events
+    /// are enabled, so that comes first, unless the making up would itself be measured.
+    fn synthesize_around(&self, enable: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Some(tap) = self.tap.as_ref().filter(|_| self.synthesis_due.swap(false, SeqCst)) else {
+            return enable();
+        };
+        let mut records = Vec::new();
+        if self.pids.iter().any(|&pid| pid == process::id() || pid == process::thread_id()) {
+            self.synthesize(&mut records);
+            tap.inbox.lock().records = records;
+            return enable();
+        }
+        // No pass may deliver a sample before these records are there.
+        let _no_pass = tap.synthesis.lock();
+        enable()?;
+        self.synthesize(&mut records);
+        tap.inbox.lock().records = records;
+        Ok(())
+    }
+
+    pub(super) fn set_poll_timer(&self) {
+        self.tap.iter().for_each(|tap| {
+            tap.consumer_waiter.tick_every(if self.is_active.load(SeqCst) { self.tick_ns() } else { 0 })
+        });
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        match &self.tap {
+            Some(tap) if tap.filler.is_some() => return self.fill_queue(true),
+            Some(tap) => {
+                tap.flush_due.store(true, SeqCst);
+                tap.pass_soon();
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Writes as many rows as fit, and returns how many there are.
+    #[inline(always)]
+    pub fn read(&self, by: u32, out: &mut [MaybeUninit<perfev_count>]) -> Result<usize> {
+        if self.cpu_watch.is_some() {
+            self.check_cpus()?;
+        }
+        self.counters.lock().read(by, out)
+    }
+
+    pub fn reset(&self) -> Result<()> {
+        self.check_cpus()?;
+        let mut counters = self.counters.lock();
+        counters.refresh()?;
+        counters.move_baseline();
+        Ok(())
+    }
+
+    pub(super) fn stats(&self) -> Result<perfev_stats> {
+        self.check_cpus()?;
+        let mut stats =
+            perfev_stats { n_fds: self.counters.lock().descriptors().count() as u64, ..self.tally.stats() };
+        if let Some(tap) = &self.tap {
+            (stats.flags, stats.n_rings, stats.ring_bytes) =
+                (tap.stats_flags, tap.ring_count() as u64, tap.size.wanted as u64);
+        }
+        Ok(stats)
+    }
+
+    /// An event's name, and which of its parts are its own rather than auxiliary.
+    fn own_parts(&self, event: usize) -> Result<(String, Vec<bool>)> {
+        let events = self.events.lock();
+        let found = events.list.get(event).ok_or_else(|| {
+            Error::argument(format!("there is no event {event}: the monitor has {}", events.list.len()))
+        })?;
+        Ok((found.name.clone(), found.parts.iter().map(|part: &Part| !part.auxiliary).collect()))
+    }
+
+    pub fn fds(&self, event: usize) -> Result<Vec<i32>> {
+        let (own, counters) = (self.own_parts(event)?.1, self.counters.lock());
+        Ok(counters
+            .descriptors()
+            .filter(|(_, member, _)| member.event == event && own[member.part])
+            .map(|(_, _, fd)| fd.raw())
+            .collect())
+    }
+
+    fn attach(&self, event: usize, attachment: Attachment) -> Result<()> {
+        let (name, own) = self.own_parts(event)?;
+        self.events.lock().list[event].error.clone().map_or(Ok(()), Err)?;
+        self.counters.lock().attach(event, &name, attachment, |member| own[member.part])
+    }
+
+    pub fn set_filter(&self, event: usize, filter: CString) -> Result<()> {
+        self.attach(event, Attachment::Filter(filter))
+    }
+
+    pub fn attach_bpf(&self, event: usize, program: i32) -> Result<()> {
+        let program = self.descriptors.duplicate(program).map_err(|errno| match errno {
+            libc::EBADF => {
+                Error::new(PERFEV_REASON_ARGUMENT, errno, format!("descriptor {program} is not open"))
+            }
+            _ => Error::system(errno, "copy the program's descriptor"),
+        })?;
+        self.attach(event, Attachment::Program(program))
+    }
+}

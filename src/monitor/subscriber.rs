@@ -1,0 +1,93 @@
+//! The library thread that drains.
+
+use super::consumer::{RecordCallback, own_callback};
+use super::*;
+use parking_lot::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::JoinHandle;
+
+/// What `perfev_wait` watches.
+#[derive(Default)]
+pub struct Progress {
+    pub stopped: AtomicBool,
+    pub was_unsubscribed: AtomicBool,
+    pub bell: Bell,
+}
+
+#[derive(Default)]
+pub struct Subscription {
+    /// Held while a thread is started or joined, so that a close waits for either.
+    thread: Mutex<Option<JoinHandle<Result<()>>>>,
+    progress: Mutex<Option<(Arc<Progress>, Option<usize>)>>,
+}
+
+impl Subscription {
+    pub fn progress(&self) -> Option<Arc<Progress>> {
+        self.progress.lock().as_ref().map(|(progress, _)| Arc::clone(progress))
+    }
+
+    pub fn is_this_thread(&self) -> bool {
+        self.progress.lock().as_ref().is_some_and(|(progress, token)| {
+            *token == Some(sys::thread_token()) && !progress.stopped.load(SeqCst)
+        })
+    }
+
+    pub fn join(&self) {
+        self.thread.lock().take().map(JoinHandle::join);
+    }
+}
+
+impl Monitor {
+    pub fn subscribe(self: &Arc<Self>, callback: RecordCallback) -> Result<()> {
+        let consumer = self.consumer()?;
+        if self.live.as_ref().is_some_and(|live| live.options.has(PERFEV_OVERWRITE)) {
+            return Err(Error::state(libc::EINVAL, "under PERFEV_OVERWRITE, records come by snapshot")
+                .hint("call perfev_drain"));
+        }
+        consumer.reserve_for_subscriber()?;
+        let mut thread = self.subscription.thread.lock();
+        let (monitor, progress) = (Arc::clone(self), Arc::new(Progress::default()));
+        *self.subscription.progress.lock() = Some((Arc::clone(&progress), None));
+        let started = sys::spawn_thread("perfev-drain", move || {
+            monitor
+                .subscription
+                .progress
+                .lock()
+                .iter_mut()
+                .for_each(|(_, token)| *token = Some(sys::thread_token()));
+            let outcome = catch_unwind(AssertUnwindSafe(|| monitor.drain_until_stopped(callback)));
+            progress.stopped.store(true, SeqCst);
+            progress.bell.ring();
+            outcome.unwrap_or_else(|_| Err(Error::panicked()))
+        });
+        *thread = Some(started.inspect_err(|_| self.forget_subscriber())?);
+        self.waiters.ring(); // they now wait for the subscriber
+        Ok(())
+    }
+
+    fn forget_subscriber(&self) {
+        if let Some((progress, _)) = self.subscription.progress.lock().take() {
+            progress.bell.ring();
+        }
+        self.halt.fetch_and(!UNSUBSCRIBING, SeqCst);
+        self.consumer.iter().for_each(Consumer::end_subscription);
+    }
+
+    /// Returns the error that stopped the subscriber, if one did.
+    pub fn unsubscribe(&self) -> Result<()> {
+        if self.is_in_callback() {
+            return Err(own_callback());
+        }
+        let mut slot = self.subscription.thread.lock();
+        let Some(thread) = slot.take() else { return Ok(()) };
+        if let Some(progress) = self.subscription.progress().filter(|progress| !progress.stopped.load(SeqCst))
+        {
+            progress.was_unsubscribed.store(true, SeqCst);
+        }
+        self.halt.fetch_or(UNSUBSCRIBING, SeqCst);
+        self.wake_everyone();
+        let outcome = thread.join().unwrap_or_else(|_| Err(Error::panicked()));
+        self.forget_subscriber();
+        outcome
+    }
+}

@@ -1,0 +1,65 @@
+//! Sums of samples, and their ranking.
+
+use super::keys::Value;
+use super::names::FastMap;
+use crate::abi::*;
+use crate::error::{Error, Result};
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Default)]
+pub struct Row {
+    pub samples: u64,
+    pub period: u64,
+    pub weight: u64,
+    pub share: f64,
+    /// Its weight or its period, whichever the share goes by.
+    amount: u64,
+    event: u32,
+}
+
+#[derive(Default)]
+pub struct Totals {
+    rows: FastMap<Rc<[Value]>, Row>,
+    /// Empty after any change.
+    ranked: Vec<(Row, Rc<[Value]>)>,
+}
+
+impl Totals {
+    pub fn add(&mut self, values: &[Value], sample: &perfev_record) -> Result<()> {
+        let (period, weight) = (sample.period.max(1), sample.weight.max(1));
+        let add = |row: &mut Row| {
+            row.samples += 1;
+            row.period = row.period.saturating_add(period);
+            row.weight = row.weight.saturating_add(weight);
+            row.amount = row.amount.saturating_add(if sample.fields & PERFEV_SAMPLE_WEIGHT != 0 {
+                weight
+            } else {
+                period
+            });
+        };
+        self.ranked.clear();
+        if let Some(row) = self.rows.get_mut(values) {
+            add(row);
+            return Ok(());
+        }
+        self.rows.try_reserve(1).map_err(|_| Error::no_memory("the report's rows"))?;
+        add(self.rows.entry(values.into()).or_insert(Row { event: sample.event, ..Row::default() }));
+        Ok(())
+    }
+
+    /// With `by_event`, each event's rows come together, and have their shares within it.
+    pub fn row(&mut self, rank: usize, by_event: bool) -> Option<(Row, &[Value])> {
+        if self.ranked.is_empty() {
+            let section = |row: &Row| if by_event { row.event } else { 0 };
+            self.ranked.extend(self.rows.iter().map(|(values, row)| (*row, Rc::clone(values))));
+            self.ranked.sort_unstable_by(|a, b| {
+                (section(&a.0), b.0.amount, &a.1).cmp(&(section(&b.0), a.0.amount, &b.1))
+            });
+            for rows in self.ranked.chunk_by_mut(|a, b| section(&a.0) == section(&b.0)) {
+                let total: f64 = rows.iter().map(|(row, _)| row.amount as f64).sum();
+                rows.iter_mut().for_each(|(row, _)| row.share = row.amount as f64 / total);
+            }
+        }
+        self.ranked.get(rank).map(|(row, values)| (*row, &**values))
+    }
+}

@@ -1,0 +1,65 @@
+//! The queue's shared part: chunks of records on their way from one thread to another.
+//!
+//! Positions count words since the start. `tests/models.rs` checks this file with loom.
+
+use super::sync::{AtomicU64, Mutex};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Emptied chunks that are kept for reuse. The others go back to the allocator.
+const MAX_SPARE_CHUNKS: usize = 16;
+
+#[derive(Default)]
+struct Chunks {
+    full: VecDeque<Vec<u64>>,
+    spare: Vec<Vec<u64>>,
+}
+
+#[derive(Default)]
+pub struct Handoff {
+    chunks: Mutex<Chunks>,
+    /// The consumer may take records up to here, all of which have been put.
+    released: AtomicU64,
+    consumed: AtomicU64,
+}
+
+impl Handoff {
+    /// Moves `chunk`'s words to the back, and leaves it empty. Few words join the last chunk if it has room.
+    pub fn put(&self, chunk: &mut Vec<u64>) {
+        let mut chunks = self.chunks.lock();
+        match chunks.full.back_mut() {
+            _ if chunk.is_empty() => {}
+            Some(last) if last.capacity() - last.len() >= chunk.len() => last.append(chunk),
+            _ => {
+                let spare = chunks.spare.pop().unwrap_or_default();
+                chunks.full.push_back(std::mem::replace(chunk, spare));
+            }
+        }
+    }
+
+    pub fn release(&self, position: u64) {
+        self.released.store(position, Release);
+    }
+
+    pub fn released(&self) -> u64 {
+        self.released.load(Acquire)
+    }
+
+    /// Swaps a chunk that is used up for the next one, which is empty if there is none.
+    pub fn take(&self, chunk: &mut Vec<u64>) {
+        let mut chunks = self.chunks.lock();
+        let mut used = std::mem::replace(chunk, chunks.full.pop_front().unwrap_or_default());
+        if used.capacity() != 0 && chunks.spare.len() < MAX_SPARE_CHUNKS {
+            used.clear();
+            chunks.spare.push(used);
+        }
+    }
+
+    pub fn consume(&self, position: u64) {
+        self.consumed.store(position, Relaxed);
+    }
+
+    pub fn consumed(&self) -> u64 {
+        self.consumed.load(Relaxed)
+    }
+}

@@ -1,0 +1,180 @@
+//! One ring, with a sorted index of the records in it that are still to be delivered.
+
+use crate::abi::PERFEV_RECORD_SAMPLE;
+use crate::error::{Error, Result};
+use crate::record::{self, Catalog};
+use crate::sys::Ring;
+
+/// How far ahead of the scan to start loading, in words.
+const PREFETCH_WORDS: u32 = 256;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    time: u64,
+    position: u32,
+    /// The earliest position of this and all later entries: the ring is free up to there.
+    floor: u32,
+}
+
+pub struct Lane {
+    pub ring: Ring,
+    /// In time order, which within one ring is nearly the order of writing.
+    entries: Vec<Entry>,
+    next: usize,
+    /// The entries before this one may be delivered.
+    due: usize,
+    /// The position up to which records are indexed.
+    scanned: u32,
+    /// A copy of the words just before the ring's tail, for held records that would have filled the ring.
+    spill: Vec<u64>,
+}
+
+/// The record at `position`, copied to `scratch` if it straddles the ring's end.
+#[inline(never)]
+pub fn fetch<'a>(ring: &'a Ring, position: u32, scratch: &'a mut Vec<u64>) -> Result<&'a [u64]> {
+    let run = ring.run(position);
+    if let Some(words) = record::whole(run) {
+        return Ok(words);
+    }
+    let head = run.first().copied().unwrap_or(0);
+    scratch.clear();
+    ring.copy(position, record::size(head) / 8, scratch);
+    record::whole(scratch).ok_or_else(|| record::malformed(head).within("a ring is corrupt"))
+}
+
+impl Lane {
+    pub fn new(ring: Ring, ordered: bool) -> Result<Self> {
+        const USUAL_RECORD_WORDS: usize = 6;
+        let mut entries = Vec::new();
+        // Held and new records together fill at most two rings. Only what is used gets touched.
+        let room = if ordered { 2 * ring.words() / USUAL_RECORD_WORDS } else { 0 };
+        entries.try_reserve_exact(room).map_err(|_| Error::no_memory("a ring's index"))?;
+        Ok(Self { scanned: ring.tail(), ring, entries, next: 0, due: 0, spill: Vec::new() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.next == self.entries.len()
+    }
+
+    pub fn newest(&self) -> Option<u64> {
+        self.entries.last().map(|entry| entry.time)
+    }
+
+    /// Indexes the records up to the ring's head, and returns how many are older than `delivered`.
+    pub fn scan(&mut self, catalog: &mut Catalog, scratch: &mut Vec<u64>, delivered: u64) -> Result<u64> {
+        self.entries.drain(..std::mem::take(&mut self.next));
+        if self.entries.is_empty() {
+            self.scanned = self.ring.tail(); // a raw drain may have moved it
+        }
+        let (mut newest, mut late) = (self.newest().unwrap_or(0).max(delivered), 0);
+        let time_word = catalog.common_time_word().unwrap_or(usize::MAX);
+        let (ring, entries, mut position) = (&self.ring, &mut self.entries, self.scanned);
+        while position != ring.head() {
+            let mut run = ring.run(position);
+            if record::whole(run).is_none() {
+                run = fetch(ring, position, scratch).inspect_err(|_| self.scanned = position)?;
+            }
+            while let Some(words) = record::whole(run) {
+                ring.prefetch(position.wrapping_add(PREFETCH_WORDS.max(4 * words.len() as u32)));
+                let time = match words.get(time_word) {
+                    Some(&time) if record::kind(words[0]) == PERFEV_RECORD_SAMPLE => time,
+                    _ => catalog.time_of(words).unwrap_or(newest),
+                };
+                if time >= newest {
+                    entries.push(Entry { time, position, floor: position });
+                    newest = time;
+                } else {
+                    insert(entries, time, position);
+                    late += u64::from(time < delivered);
+                }
+                position = position.wrapping_add(words.len() as u32);
+                run = &run[words.len()..];
+            }
+        }
+        self.scanned = position;
+        Ok(late)
+    }
+
+    /// The time up to which records must go now, so that those that stay fit the spill.
+    pub fn overflow_time(&self) -> u64 {
+        let overflowing = self
+            .entries
+            .partition_point(|entry| self.scanned.wrapping_sub(entry.floor) as usize > self.ring.words());
+        overflowing.checked_sub(1).map_or(0, |last| self.entries[last].time)
+    }
+
+    /// Makes the records up to `bound` due.
+    pub fn set_bound(&mut self, bound: u64) {
+        self.due = self.next + self.entries[self.next..].partition_point(|entry| entry.time <= bound);
+    }
+
+    /// The time of the next record, if it is due.
+    #[inline(always)]
+    pub fn due_time(&self) -> Option<u64> {
+        self.entries.get(self.next).filter(|_| self.next < self.due).map(|entry| entry.time)
+    }
+
+    pub fn front_time(&self) -> Option<u64> {
+        self.entries.get(self.next).map(|entry| entry.time)
+    }
+
+    /// Takes the next record. Its words stay ours until [`Lane::release`].
+    #[inline(always)]
+    pub fn pop<'a>(&'a mut self, scratch: &'a mut Vec<u64>) -> Result<&'a [u64]> {
+        let position = self.entries[self.next].position;
+        self.next += 1;
+        self.ring.prefetch(position.wrapping_add(PREFETCH_WORDS / 8));
+        let mut words = self.ring.run(position);
+        if words.is_empty() {
+            words = &self.spill[self.spill.len() - self.ring.tail().wrapping_sub(position) as usize..];
+        }
+        match words.get(..record::size(words[0]) / 8) {
+            Some(whole) => Ok(whole),
+            None => fetch(&self.ring, position, scratch),
+        }
+    }
+
+    fn floor(&self) -> u32 {
+        self.entries.get(self.next).map_or(self.scanned, |entry| entry.floor)
+    }
+
+    /// Gives the kernel what has been delivered.
+    pub fn release(&mut self) {
+        self.ring.release(self.floor());
+    }
+
+    /// As [`Lane::release`], if that is worth a write to the cache line that the kernel's head is on.
+    #[inline(always)]
+    pub fn release_now_and_then(&mut self) {
+        if self.next.is_multiple_of(16)
+            && self.floor().wrapping_sub(self.ring.tail()) as usize >= self.ring.words() / 8
+        {
+            self.release();
+        }
+    }
+
+    /// Copies the held records out, if they take room that the kernel is likely to need.
+    pub fn make_room(&mut self) {
+        self.release();
+        let (held, in_ring) = (
+            self.scanned.wrapping_sub(self.floor()) as usize,
+            self.scanned.wrapping_sub(self.ring.tail()) as usize,
+        );
+        if self.is_empty() || in_ring <= self.ring.words() / 8 || held > self.ring.words() {
+            return;
+        }
+        self.spill.drain(..self.spill.len() - (held - in_ring));
+        if self.spill.try_reserve_exact(self.ring.words() - self.spill.len()).is_ok() {
+            self.ring.copy(self.ring.tail(), in_ring, &mut self.spill);
+            self.ring.release(self.scanned);
+        }
+    }
+}
+
+/// The kernel takes a record's time before its room, and an interrupt can write in between.
+#[cold]
+fn insert(entries: &mut Vec<Entry>, time: u64, position: u32) {
+    let at = entries.partition_point(|entry| entry.time <= time);
+    let floor = entries.get(at).map_or(position, |later| later.floor);
+    entries.insert(at, Entry { time, position, floor });
+}

@@ -1,0 +1,74 @@
+//! From rings to a consumer: time order, loss, the queue, and the callbacks.
+
+mod delivery;
+mod handoff;
+mod lane;
+mod ledger;
+mod order;
+mod queue;
+mod rings;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+pub use delivery::{Callback, Delivery, Recipient, SpanDelivery};
+pub use handoff::Handoff;
+pub use ledger::Tally;
+pub use queue::{Filler, Taker};
+pub use rings::{NewRing, Rings};
+pub use trace::TraceSamples;
+
+use crate::error::Error;
+use crate::record;
+
+/// What `handoff` is built from; the model checker puts its own in their place.
+mod sync {
+    pub use parking_lot::Mutex;
+    pub use std::sync::atomic::AtomicU64;
+}
+
+/// Why a pass ended early. The record at hand counts as consumed.
+#[derive(Debug)]
+pub enum Stop {
+    /// The callback returned non-zero.
+    Asked,
+    /// The monitor is closing, or the subscriber is being stopped.
+    Halted,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub type Flow = Result<(), Stop>;
+
+/// Takes records one at a time.
+pub trait Sink {
+    fn take(&mut self, record: &[u64]) -> Flow;
+}
+
+/// Records that the library made, and that are next in line.
+#[derive(Default)]
+pub struct Backlog {
+    pub words: Vec<u64>,
+    delivered: usize,
+}
+
+impl Backlog {
+    pub fn deliver(&mut self, sink: &mut (impl Sink + ?Sized)) -> Flow {
+        // Room for the odd LOST record stays, but not that for a whole machine's mappings.
+        const KEPT_WORDS: usize = 1 << 16;
+        while self.delivered < self.words.len() {
+            let next = record::first(&self.words[self.delivered..]);
+            self.delivered += next.len();
+            sink.take(next)?;
+        }
+        self.delivered = 0;
+        self.words.clear();
+        self.words.shrink_to(KEPT_WORDS);
+        Ok(())
+    }
+}

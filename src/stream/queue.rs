@@ -1,0 +1,246 @@
+//! The two ends of the queue: what gives way as it fills, and when a record may leave.
+
+use super::*;
+use crate::abi::*;
+use crate::record::made::{self, Stamp};
+use crate::record::{Catalog, Decoder, kind};
+use crate::sys::now_ns;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+const WORDS_PER_MIB: u64 = 1 << 17;
+const LARGEST_CHUNK_WORDS: u64 = WORDS_PER_MIB / 4;
+const CUT_STACK_BYTES: usize = 1024;
+/// As hiperf's unwinder expects.
+const STACK_ALIGNMENT: usize = 64;
+
+/// The end that the rings are emptied into.
+pub struct Filler {
+    books: Books,
+    catalog: Catalog,
+    counts: Vec<perfev_count>,
+    hold_ns: u64,
+    /// Under a hold: a position, and when the records before it were queued.
+    arrivals: VecDeque<(u64, u64)>,
+}
+
+struct Books {
+    handoff: Arc<Handoff>,
+    tally: Arc<Tally>,
+    capacity: u64,
+    chunk: Vec<u64>,
+    /// The position at which `chunk` starts.
+    put: u64,
+    /// Lost records that no LOST record in the queue accounts for yet.
+    unreported: u64,
+    stamp: Stamp,
+}
+
+impl Filler {
+    pub fn new(
+        handoff: Arc<Handoff>,
+        catalog: Catalog,
+        tally: Arc<Tally>,
+        stamp: Stamp,
+        bytes: u64,
+        hold_ms: u32,
+    ) -> Self {
+        let books =
+            Books { handoff, tally, capacity: bytes / 8, chunk: Vec::new(), put: 0, unreported: 0, stamp };
+        Self {
+            books,
+            catalog,
+            counts: Vec::new(),
+            hold_ns: u64::from(hold_ms) * 1_000_000,
+            arrivals: VecDeque::new(),
+        }
+    }
+
+    pub fn released(&self) -> u64 {
+        self.books.handoff.released()
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.arrivals.is_empty() || self.books.unreported != 0
+    }
+
+    /// Runs `pass` with a sink that queues, and then releases what is old enough, or with `flush` all.
+    pub fn fill(&mut self, flush: bool, pass: impl FnOnce(&mut Filling<'_>) -> Flow) -> Flow {
+        let has_stacks = self
+            .catalog
+            .origins()
+            .iter()
+            .any(|origin| origin.layout.following & PERFEV_SAMPLE_STACK_USER != 0);
+        let (books, before) = (&mut self.books, self.arrivals.back().map(|arrival| arrival.0));
+        let decoder = Decoder::new(&mut self.catalog, &mut self.counts, 0);
+        let flow = pass(&mut Filling { books, decoder, has_stacks, releases_at_once: self.hold_ns == 0 });
+        if flush || books.free() >= books.reserve() {
+            books.report_loss();
+        }
+        books.put_chunk();
+        if flush || self.hold_ns == 0 {
+            self.arrivals.clear();
+            books.handoff.release(books.put);
+            return flow;
+        }
+        let now = now_ns();
+        if books.put != before.unwrap_or(books.handoff.released()) {
+            self.arrivals.push_back((books.put, now));
+        }
+        while let Some(&(position, _)) =
+            self.arrivals.front().filter(|arrival| now - arrival.1 >= self.hold_ns)
+        {
+            books.handoff.release(position);
+            self.arrivals.pop_front();
+        }
+        flow
+    }
+}
+
+impl Books {
+    fn free(&self) -> u64 {
+        self.capacity.saturating_sub(self.put + self.chunk.len() as u64 - self.handoff.consumed())
+    }
+
+    /// The room that samples leave to mappings and names. With twice this left, stacks are cut.
+    fn reserve(&self) -> u64 {
+        (self.capacity / 8).min(5 * WORDS_PER_MIB)
+    }
+
+    fn chunk_words(&self) -> usize {
+        (self.capacity / 16).clamp(1, LARGEST_CHUNK_WORDS) as usize
+    }
+
+    fn put_chunk(&mut self) {
+        self.put += self.chunk.len() as u64;
+        self.handoff.put(&mut self.chunk);
+    }
+
+    fn report_loss(&mut self) {
+        if self.unreported != 0 {
+            self.stamp.lost(&mut self.chunk, std::mem::take(&mut self.unreported));
+        }
+    }
+}
+
+pub struct Filling<'a> {
+    books: &'a mut Books,
+    decoder: Decoder<'a>,
+    has_stacks: bool,
+    releases_at_once: bool,
+}
+
+impl Filling<'_> {
+    /// Where a sample's stack starts among its words, and how many bytes of it are worth keeping.
+    fn used_stack(&mut self, sample: &[u64]) -> Option<(usize, usize)> {
+        self.decoder.decode(sample)?;
+        let record = Some(self.decoder.record()).filter(|record| !record.stack.is_null())?;
+        let start = (record.stack.addr() - record.bytes.addr()) / 8;
+        Some((
+            start,
+            (record.n_stack as usize).next_multiple_of(STACK_ALIGNMENT).min(sample[start - 1] as usize & !7),
+        ))
+    }
+
+    #[cold]
+    fn drop_record(&mut self, words: &[u64]) {
+        let Books { tally, unreported, stamp, .. } = self.books;
+        stamp.time = self.decoder.decode(words).map_or(stamp.time, |()| self.decoder.record().time);
+        match kind(words[0]) {
+            PERFEV_RECORD_AUXTRACE => drop(tally.lost_aux_bytes.fetch_add(words[1], Relaxed)),
+            // Already counted under the kernel's name, but still to be shown.
+            PERFEV_RECORD_LOST => *unreported += words.get(2).unwrap_or(&0),
+            other => {
+                if other == PERFEV_RECORD_SAMPLE { &tally.lost_queue } else { &tally.lost_queue_other }
+                    .fetch_add(1, Relaxed);
+                *unreported += 1;
+            }
+        }
+    }
+}
+
+impl Sink for Filling<'_> {
+    fn take(&mut self, words: &[u64]) -> Flow {
+        let (free, reserve) = (self.books.free(), self.books.reserve());
+        let is_sample = kind(words[0]) == PERFEV_RECORD_SAMPLE;
+        let stack = if is_sample && self.has_stacks { self.used_stack(words) } else { None };
+        let kept = stack
+            .map(|(start, used)| (start, if free < 2 * reserve { used.min(CUT_STACK_BYTES) } else { used }));
+        let len =
+            kept.map_or(words.len(), |(start, bytes)| words.len() - (words[start - 1] as usize - bytes) / 8);
+        let must_leave = if is_sample || kind(words[0]) == PERFEV_RECORD_AUXTRACE { reserve } else { 0 };
+        let books = &mut *self.books;
+        if books.chunk.len() + len > books.chunk_words() {
+            books.put_chunk();
+            if self.releases_at_once {
+                books.handoff.release(books.put);
+            }
+        }
+        let room = books.chunk_words().saturating_sub(books.chunk.len()).max(len);
+        if free < len as u64 + must_leave || books.chunk.try_reserve_exact(room).is_err() {
+            self.drop_record(words);
+            return Ok(());
+        }
+        if free >= reserve {
+            books.report_loss();
+        }
+        match kept {
+            Some((start, bytes)) => made::with_stack_cut(&mut books.chunk, words, start, bytes),
+            None => books.chunk.extend_from_slice(words),
+        }
+        if kept != stack {
+            books.tally.stacks_cut.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// The consumer's end.
+pub struct Taker {
+    handoff: Arc<Handoff>,
+    chunk: Vec<u64>,
+    at: usize,
+    position: u64,
+}
+
+impl Taker {
+    pub fn new(handoff: Arc<Handoff>) -> Self {
+        Self { handoff, chunk: Vec::new(), at: 0, position: 0 }
+    }
+
+    /// Gives `step` the records that were released by now. It says how many words it took.
+    #[inline(always)]
+    fn take_all(&mut self, mut step: impl FnMut(&[u64]) -> (usize, Flow)) -> Flow {
+        let (end, mut flow) = (self.handoff.released(), Ok(()));
+        while self.position < end && flow.is_ok() {
+            if self.at == self.chunk.len() {
+                self.handoff.consume(self.position);
+                self.handoff.take(&mut self.chunk);
+                self.at = 0;
+            }
+            let rest = &self.chunk[self.at..];
+            let taken;
+            (taken, flow) = step(&rest[..(end - self.position).min(rest.len() as u64) as usize]);
+            self.at += taken;
+            self.position += taken as u64;
+        }
+        self.handoff.consume(self.position);
+        flow
+    }
+
+    pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
+        self.take_all(|words| {
+            let next = record::first(words);
+            (next.len(), sink.take(next))
+        })
+    }
+
+    pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
+        self.take_all(|words| match record::leading_samples(words) {
+            (0, _) => (record::first(words).len(), sink.take(record::first(words))),
+            (len, count) => (len, sink.take_samples(&words[..len], count)),
+        })?;
+        sink.finish_round()
+    }
+}

@@ -1,0 +1,230 @@
+//! One pass over a monitor's rings: in time order, ring by ring, as spans, or as a snapshot.
+
+use super::lane::{Lane, fetch};
+use super::ledger::{Account, Ledger};
+use super::order::Order;
+use super::*;
+use crate::error::{self, Result};
+use crate::record::Catalog;
+use crate::record::made::Stamp;
+use crate::sys::{self, AuxArea, Fd, Mapping, Ring};
+use std::sync::Arc;
+
+pub struct NewRing {
+    pub map: Arc<Mapping>,
+    pub owner: Arc<Fd>,
+    pub aux: Option<AuxArea>,
+    pub stamp: Stamp,
+}
+
+/// Gives a function the total that the kernel has lost on each CPU's ring.
+pub type Losses<'a> = &'a dyn Fn(&mut dyn FnMut(i32, u64));
+
+pub struct Rings {
+    lanes: Vec<Lane>,
+    /// Under overwriting, instead of the lanes: each ring, and where its head was at the last snapshot.
+    snapshots: Option<Vec<(Arc<Mapping>, u64)>>,
+    ledger: Ledger,
+    order: Option<Order>,
+    scratch: Vec<u64>,
+    /// A flush was asked for, and no pass has run to its end since.
+    flushing: bool,
+}
+
+impl Rings {
+    /// `latency_ns` is `None` for no ordering.
+    pub fn new(catalog: Catalog, tally: Arc<Tally>, latency_ns: Option<u64>, overwrite: bool) -> Self {
+        let (snapshots, scratch) = (overwrite.then(Vec::new), Vec::with_capacity(record::MAX_RECORD_WORDS));
+        Self {
+            lanes: Vec::new(),
+            snapshots,
+            ledger: Ledger::new(catalog, tally),
+            order: latency_ns.map(Order::new),
+            scratch,
+            flushing: false,
+        }
+    }
+
+    pub fn add(&mut self, NewRing { map, owner, aux, stamp }: NewRing) -> Result<()> {
+        match &mut self.snapshots {
+            Some(snapshots) => snapshots.push((map, 0)),
+            None => self.lanes.push(Lane::new(Ring::new(map), self.order.is_some())?),
+        }
+        self.ledger.accounts.push(Account { stamp, owner, aux, announced: 0, reported: 0 });
+        Ok(())
+    }
+
+    /// Records put here come before any that are still in the rings.
+    pub fn backlog(&mut self) -> &mut Vec<u64> {
+        &mut self.ledger.backlog.words
+    }
+
+    /// If records are held back: when, on the clock of `now_ns`, they may go.
+    pub fn holds_until(&self) -> Option<u64> {
+        self.order.as_ref().filter(|_| !self.lanes.iter().all(Lane::is_empty)).map(Order::settled_at)
+    }
+
+    pub fn flush(&mut self) {
+        self.flushing = true;
+    }
+
+    /// Takes only what is there now, so that a busy producer cannot keep it going.
+    pub fn records(&mut self, losses: Losses<'_>, sink: &mut impl Sink) -> Flow {
+        let Self { lanes, ledger, scratch, .. } = self;
+        ledger.backlog.deliver(sink)?;
+        if let Some(order) = &mut self.order {
+            order.gather(lanes, ledger, scratch, self.flushing)?;
+            let flow = order.merge(lanes, ledger, scratch, sink);
+            lanes.iter_mut().for_each(Lane::make_room);
+            flow?;
+        } else {
+            lanes.iter_mut().for_each(|lane| lane.ring.refresh());
+            for (index, lane) in lanes.iter_mut().enumerate() {
+                walk(&mut lane.ring, index, ledger, scratch, sink)?;
+            }
+        }
+        self.settle(losses, sink)
+    }
+
+    pub fn spans(&mut self, losses: Losses<'_>, sink: &mut SpanDelivery<'_>) -> Flow {
+        let Self { lanes, ledger, scratch, .. } = self;
+        ledger.backlog.deliver(sink)?;
+        if let Some(order) = self.order.as_mut().filter(|_| !lanes.iter().all(Lane::is_empty)) {
+            order.release_all(); // what a decoded drain held back
+            order.merge(lanes, ledger, scratch, sink)?;
+            lanes.iter_mut().for_each(Lane::release);
+        }
+        lanes.iter_mut().for_each(|lane| lane.ring.refresh());
+        for (index, lane) in lanes.iter_mut().enumerate() {
+            walk_spans(&mut lane.ring, index, ledger, scratch, sink)?;
+        }
+        self.settle(losses, sink)?;
+        sink.finish_round()
+    }
+
+    /// After a flush, reports the losses for which the kernel has not written a record yet.
+    fn settle(&mut self, losses: Losses<'_>, sink: &mut dyn Sink) -> Flow {
+        if std::mem::take(&mut self.flushing) {
+            let (ledger, time) = (&mut self.ledger, self.order.as_ref().map_or(0, |order| order.delivered));
+            losses(&mut |cpu, total| {
+                if let Some(ring) = ledger.accounts.iter().position(|account| account.stamp.cpu == cpu) {
+                    ledger.report_loss(ring, total, time);
+                }
+            });
+        }
+        self.ledger.backlog.deliver(sink)
+    }
+
+    /// Under overwriting: moves what is new in the rings to the backlog, oldest first. If there is any,
+    /// `lead_in` gets to put records ahead of it.
+    pub fn take_snapshot(&mut self, lead_in: impl FnOnce(&mut Vec<u64>)) -> Result<()> {
+        let Self { snapshots: Some(snapshots), ledger, .. } = self else { return Ok(()) };
+        let (mut copy, mut index): (Vec<u64>, Vec<(u64, usize, usize)>) = (Vec::new(), Vec::new());
+        for (ring, (map, seen)) in snapshots.iter_mut().enumerate() {
+            let (mut at, first) = (copy.len(), index.len());
+            error::reserve(&mut copy, map.len() / 8, "a snapshot")?;
+            sys::snapshot(map, seen, &mut copy, |paused| ledger.pause(ring, paused))
+                .map_err(|errno| Error::system(errno, "pause a ring"))?;
+            while let Some(words) = record::whole(&copy[at..]) {
+                index.push((ledger.catalog.time_of(words).unwrap_or(0), ring, at));
+                at += words.len();
+            }
+            index[first..].reverse();
+        }
+        if let Some(order) = &mut self.order {
+            index.sort_by_key(|entry| entry.0);
+            order.delivered = index.last().map_or(order.delivered, |entry| entry.0);
+        }
+        if !index.is_empty() {
+            lead_in(&mut ledger.backlog.words);
+        }
+        error::reserve(&mut ledger.backlog.words, copy.len(), "a snapshot")?;
+        for (_, ring, at) in index {
+            let words = record::whole(&copy[at..]).unwrap_or_default();
+            if ledger.admit(ring, words) {
+                ledger.backlog.words.extend_from_slice(words);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes on the record at the tail, wherever it lies.
+fn pass_one(
+    ring: &mut Ring,
+    index: usize,
+    ledger: &mut Ledger,
+    scratch: &mut Vec<u64>,
+    sink: &mut impl Sink,
+) -> Flow {
+    let words = fetch(ring, ring.tail(), scratch)?;
+    let (after, flow) = (ring.tail().wrapping_add(words.len() as u32), ledger.pass(index, words, sink));
+    ring.release(after);
+    flow
+}
+
+/// The tail moves every eighth of the ring, so that a slow callback frees room as it goes.
+#[inline(never)]
+fn walk(
+    ring: &mut Ring,
+    index: usize,
+    ledger: &mut Ledger,
+    scratch: &mut Vec<u64>,
+    sink: &mut impl Sink,
+) -> Flow {
+    /// Records of this many words or more vary in size, and the CPU cannot guess where the next ones are.
+    const LONG_WORDS: usize = 16;
+    while ring.tail() != ring.head() {
+        let (tail, run) = (ring.tail(), ring.run(ring.tail()));
+        let (mut rest, mut flow) = (&run[..run.len().min(ring.words() / 8)], Ok(()));
+        let available = rest.len();
+        while let Some(words) = record::whole(rest) {
+            rest = &rest[words.len()..];
+            if words.len() >= LONG_WORDS {
+                prefetch_ahead(ring, tail.wrapping_add((available - rest.len()) as u32), words.len() as u32);
+            }
+            if let Err(stop) = ledger.pass(index, words, sink) {
+                flow = Err(stop);
+                break;
+            }
+        }
+        match available - rest.len() {
+            0 => flow = pass_one(ring, index, ledger, scratch, sink),
+            walked => ring.release(tail.wrapping_add(walked as u32)),
+        }
+        flow?;
+    }
+    Ok(())
+}
+
+/// Loads the start and the end of a later record, if it is as long as this one.
+#[inline(always)]
+fn prefetch_ahead(ring: &Ring, position: u32, record_words: u32) {
+    const LINE_WORDS: u32 = 8;
+    let later = position.wrapping_add(record_words * 6).wrapping_sub(LINE_WORDS);
+    for line in 0..5 {
+        ring.prefetch(later.wrapping_add(line * LINE_WORDS));
+    }
+}
+
+fn walk_spans(
+    ring: &mut Ring,
+    index: usize,
+    ledger: &mut Ledger,
+    scratch: &mut Vec<u64>,
+    sink: &mut SpanDelivery<'_>,
+) -> Flow {
+    while ring.tail() != ring.head() {
+        let run = ring.run(ring.tail());
+        let run = &run[..if ledger.filters { 0 } else { run.len().min(ring.words() / 4) }];
+        match record::leading_samples(run) {
+            (0, _) => pass_one(ring, index, ledger, scratch, sink)?,
+            (words, count) => {
+                let flow = sink.take_samples(&run[..words], count);
+                ring.release(ring.tail().wrapping_add(words as u32));
+                flow?;
+            }
+        }
+    }
+    Ok(())
+}

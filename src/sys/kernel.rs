@@ -1,0 +1,69 @@
+//! The seam between the library and the kernel: one call for each system call, never one for each record.
+
+use super::{Mapping, SysResult};
+use crate::uapi::Attr;
+use std::ffi::CStr;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+/// Where an event counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Site {
+    /// -1 for every thread.
+    pub tid: i32,
+    /// -1 for every CPU.
+    pub cpu: i32,
+    pub cgroup: Option<RawFd>,
+}
+
+impl Site {
+    pub const THIS_THREAD: Self = Self { tid: 0, cpu: -1, cgroup: None };
+
+    pub fn cpu_wide(cpu: i32) -> Self {
+        Self { tid: -1, cpu, cgroup: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Control<'a> {
+    Enable,
+    Disable,
+    Id,
+    SetOutput(RawFd),
+    SetFilter(&'a CStr),
+    SetBpf(RawFd),
+    Pause(bool),
+}
+
+/// A descriptor that is not an event.
+#[derive(Clone, Copy, Debug)]
+pub enum Helper {
+    Epoll,
+    EventFd,
+    TimerFd,
+    /// Readable once the process, or with `thread` that one thread, has exited.
+    PidFd {
+        pid: i32,
+        thread: bool,
+    },
+    /// A copy with the lowest free number from `at_least` up.
+    Duplicate {
+        of: RawFd,
+        at_least: RawFd,
+    },
+}
+
+pub trait Kernel: Send + Sync {
+    fn open(&self, attr: &Attr, site: Site, leader: Option<RawFd>) -> SysResult<RawFd>;
+    fn create(&self, helper: Helper) -> SysResult<RawFd>;
+    fn close(&self, fd: RawFd);
+    /// Reads at `offset`, or from the current position.
+    fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize>;
+    /// Writes likewise, and raises no signal.
+    fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize>;
+    /// Returns the id for [`Control::Id`], and otherwise 0.
+    fn control(&self, fd: RawFd, request: Control<'_>) -> SysResult<u64>;
+    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>>;
+    /// Adds `fd` to an epoll set.
+    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()>;
+}

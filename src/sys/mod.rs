@@ -1,0 +1,51 @@
+//! Everything that talks to the kernel, behind safe types.
+
+mod descriptors;
+#[cfg(test)]
+pub mod fake;
+mod fork;
+mod kernel;
+mod linux;
+mod mapping;
+pub mod process;
+mod ring;
+mod spawn;
+mod thread;
+mod user_read;
+mod wake;
+
+pub use descriptors::{Descriptors, Fd, FileKind};
+pub use fork::epoch;
+pub use kernel::{Control, Helper, Kernel, Site};
+pub use linux::Linux;
+pub use mapping::{Mapping, TimeConversion};
+pub use ring::{AuxArea, Ring, snapshot};
+pub use spawn::{Child, Program, SpawnStep};
+pub use thread::{spawn_thread, thread_token};
+pub use user_read::UserCounter;
+pub use wake::{Bell, Deadline, Poller, Timer, now_ns, wait_readable};
+
+use crate::error::Errno;
+
+pub type SysResult<T> = Result<T, Errno>;
+
+fn errno() -> Errno {
+    std::io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)
+}
+
+/// The result of a call that returns a negative number and sets errno.
+#[inline(always)]
+fn check<T: Default + PartialOrd>(result: T) -> SysResult<T> {
+    if result < T::default() { Err(errno()) } else { Ok(result) }
+}
+
+/// Repeats a call that a signal handler interrupted.
+#[inline(always)]
+fn restart<T>(mut call: impl FnMut() -> SysResult<T>) -> SysResult<T> {
+    loop {
+        match call() {
+            Err(libc::EINTR) => {}
+            result => return result,
+        }
+    }
+}
