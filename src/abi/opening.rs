@@ -22,7 +22,8 @@ pub const PERFEV_SCOPE_SYSTEM: u32 = 2;
 /// The same, but only within a cgroup and those below it.
 pub const PERFEV_SCOPE_CGROUP: u32 = 3;
 
-/// perfev_opts.flags: the kernel enables the events when the target execs. For threads and processes.
+/// perfev_opts.flags: the kernel enables the events when the target execs, even after a
+/// perfev_disable. For threads and processes.
 pub const PERFEV_ON_EXEC: u64 = 1u64 << 0;
 /// With PERFEV_SCOPE_THREAD: follow the threads and children that the targets start.
 pub const PERFEV_INHERIT: u64 = 1u64 << 1;
@@ -114,8 +115,8 @@ pub struct perfev_opts {
     /// PERFEV_CLOCK_*: the clock of perfev_record.time.
     pub clock: u32,
     pub n_pids: u32,
-    /// Thread or process ids, by scope; 0 is the caller. The monitor ends, and disables itself, when all
-    /// have exited, zombies included. Their descendants are not awaited.
+    /// Thread or process ids, by scope; 0 is the caller. The monitor ends when all have exited, zombies
+    /// included; their descendants are not awaited. The wait or drain that sees this disables the events.
     pub pids: *const i32,
     /// "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. A replay delivers only
     /// the samples of these CPUs.

@@ -12,7 +12,7 @@ use super::perfev_record;
 use std::ffi::{c_int, c_void};
 
 /// perfev_stats.flags: the kernel cannot tell a loss that no later record follows, so lost_kernel may be
-/// too low. It lacks PERF_FORMAT_LOST, or a raw attr's read_format does.
+/// too low. It lacks PERF_FORMAT_LOST, a raw attr's read_format does, or an inherited group has the modifier S.
 pub const PERFEV_STATS_FINAL_LOSS_UNKNOWN: u32 = 1u32 << 0;
 /// The default ring size was halved, once or more, to fit the locked-memory limit.
 pub const PERFEV_STATS_RING_SHRUNK: u32 = 1u32 << 1;

@@ -5,7 +5,8 @@ use crate::abi::*;
 use crate::error::unknown_bits;
 use std::ffi::c_int;
 
-/// Reads the counts, with one system call for each group, thread and CPU. It writes up to cap rows, and
+/// Reads the counts, with one system call for each group, thread and CPU; a group that
+/// samples and is inherited takes one for each member. It writes up to cap rows, and
 /// returns how many there are, so a cap of 0 asks for that number. PERFEV_AND_RESET takes effect only if
 /// all rows fit. Only the first read of each kind allocates.
 #[unsafe(no_mangle)]

@@ -183,8 +183,9 @@ pub unsafe extern "C" fn perfev_set_filter(
 }
 
 /// Runs a BPF program whenever an event fires, on every thread and CPU, until the monitor is closed. A CPU
-/// that refuses fails the call. A program that returns 0 drops the sample. On a tracepoint or a probe, the
-/// kernel runs it for every hit on the machine, and 0 hides that hit from all users of perf events.
+/// that refuses fails the call. A program that returns 0 drops the sample. On a tracepoint, the kernel runs
+/// it once for every hit on the machine, and 0 hides that hit from all users of perf events. Each descriptor
+/// of a probe is a probe of its own, so there it may run once for each.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_attach_bpf(monitor: *mut perfev_monitor, event: u32, prog_fd: c_int) -> c_int {
     on_monitor(monitor, |monitor| monitor.live()?.attach_bpf(event as usize, prog_fd).map(|()| 0))

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use zerocopy::IntoBytes;
 
 const MAX_ATTRS: usize = 65536;
+const MAX_DESCRIPTION_BYTES: u64 = 64 << 20;
 const MAX_IDS: usize = 1 << 22;
 
 /// Where a file's parts lie. A pipe has none of this.
@@ -37,6 +38,7 @@ pub struct Contents {
     /// The index of the attr that has each id.
     owners: BTreeMap<u64, usize>,
     n_ids: usize,
+    described_bytes: u64,
     pub conversion: Option<TimeConversion>,
     /// The type of the SPE PMU, if the recording has its trace.
     pub spe_type: Option<u32>,
@@ -151,10 +153,17 @@ impl Contents {
                 "the recording has more than {MAX_ATTRS} attrs or {MAX_IDS} ids"
             )));
         }
-        // An id that two attrs claim stays with the first.
-        let index = self.attrs.len();
-        let ids = ids.into_iter().filter(|&id| *self.owners.entry(id).or_insert(index) == index).collect();
-        self.attrs.extend(attr_from(attr).map(|attr| Described { attr, ids, name: None }));
+        // In a pipe, an attr whose first id is known brings more ids for that id's attr.
+        let attr = attr_from(attr).ok_or_else(|| Error::format("an attr is malformed"))?;
+        let continued = ids.first().and_then(|id| self.owners.get(id)).copied().filter(|&owner| self.attrs[owner].attr == attr);
+        let index = continued.unwrap_or(self.attrs.len());
+        self.attrs.extend(continued.is_none().then(|| Described { attr, ids: Vec::new(), name: None }));
+        for id in ids {
+            if let std::collections::btree_map::Entry::Vacant(unknown) = self.owners.entry(id) {
+                unknown.insert(index);
+                self.attrs[index].ids.push(id);
+            }
+        }
         self.is_stale = true;
         Ok(())
     }
@@ -163,6 +172,13 @@ impl Contents {
     pub fn absorb(&mut self, words: &[u64]) -> Result<bool> {
         let (head, bytes) = (words[0], words.as_bytes());
         let body = &bytes[8..record::size(head)];
+        // Compression lets a small file describe itself at any length.
+        if matches!(kind(head), tool::ATTR | tool::FEATURE | tool::TRACING_DATA | tool::BUILD_ID | tool::EVENT_UPDATE) {
+            self.described_bytes += bytes.len() as u64;
+            if self.described_bytes > MAX_DESCRIPTION_BYTES {
+                return Err(Error::limit(format!("the recording describes itself in more than {MAX_DESCRIPTION_BYTES} bytes of records")));
+            }
+        }
         match (kind(head), words) {
             (tool::ATTR, &[_, type_and_size, ..]) => {
                 let len = ((type_and_size >> 32) as usize).max(Attr::MIN_BYTES);

@@ -110,6 +110,14 @@ impl Input {
         Ok(Supply::Enough)
     }
 
+    /// Reads a pipe past the limit to its end, so that no later [`Input::section`] has to wait.
+    pub fn buffer_the_rest(&mut self, deadline: Deadline) -> Result<Supply> {
+        let limit = std::mem::replace(&mut self.limit, u64::MAX);
+        let supply = self.need(MAX_SECTION_BYTES as usize, deadline);
+        self.limit = limit;
+        Ok(if supply? == Supply::Waiting { Supply::Waiting } else { Supply::Exhausted })
+    }
+
     /// A section that is not records: from a file, wherever it lies; from a pipe, if it is still ahead.
     /// `None` if it is not all there.
     pub fn section(&mut self, offset: u64, len: u64, what: &str) -> Result<Option<Vec<u8>>> {

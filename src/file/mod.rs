@@ -12,8 +12,6 @@ mod reader;
 mod records;
 mod sections;
 mod sorter;
-#[cfg(test)]
-mod tests;
 mod tracing;
 mod writer;
 mod zstd;

@@ -49,6 +49,7 @@ pub struct Reader {
     /// The times of the last record that was read, and of the newest that was delivered.
     read_time: u64,
     delivered_time: u64,
+    final_losses: u64,
 }
 
 impl Reader {
@@ -93,6 +94,7 @@ impl Reader {
             trace: None,
             read_time: 0,
             delivered_time: 0,
+            final_losses: 0,
         };
         if header.is_none() {
             // A pipe describes its events in the records that it starts with.
@@ -148,6 +150,7 @@ impl Reader {
                 Supply::Enough
                     if kind(self.records.words[0]) >= record::FIRST_TOOL_TYPE
                         && self.contents.absorb(&self.records.words)? => {}
+                Supply::Exhausted if self.header.is_some() && self.pipe().is_some() => return self.records.input.buffer_the_rest(deadline),
                 supply => return Ok(supply),
             }
         };
@@ -217,11 +220,17 @@ impl Reader {
         self.is_waiting = false;
         let mut delivered = 0;
         while delivered < BATCH {
-            let Self { catalog, cpus, tally, delivered_time, .. } = self;
+            let Self { catalog, cpus, tally, delivered_time, final_losses, .. } = self;
             let mut deliver = |time: Option<u64>, words: &[u64]| {
-                if kind(words[0]) != PERFEV_RECORD_SAMPLE {
-                    tally.note(words);
-                }
+                match (kind(words[0]), words) {
+(PERFEV_RECORD_SAMPLE, _) => {}
+// At its end, perf repeats the rings' losses in these, without a time.
+(PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..]) if record::misc(head) == 0 && catalog.time_of(words) == Some(0) => {
+*final_losses = final_losses.saturating_add(lost);
+tally.lost_kernel.fetch_max(*final_losses, Relaxed);
+}
+_ => tally.note(words),
+}
                 if cpus
                     .as_ref()
                     .is_some_and(|cpus| cpu_of(catalog, words).is_some_and(|cpu| !cpus.contains(cpu)))

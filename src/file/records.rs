@@ -32,6 +32,7 @@ pub fn record_len(bytes: &[u8]) -> Result<usize> {
     let (payload, shortest) = match kind(head) {
         PERFEV_RECORD_AUXTRACE => (from.u64(), 8 * record::AUXTRACE_WORDS),
         tool::TRACING_DATA => (from.u32().map(u64::from), 12),
+        record::made::TRACE_SAMPLE => return Err(record::malformed(head)), // only the library makes these
         _ => (None, 8),
     };
     match payload.unwrap_or(0) {

@@ -42,7 +42,11 @@ pub fn stored_attrs(events: &Events, live: bool) -> Vec<Stored> {
         if part.probe.is_some() {
             attr.config1 = 0; // an address in this process
         }
-        let name = if part.auxiliary { name_of(&attr) } else { events.list[index].name.clone() };
+        // A name that the numbers do not live up to would mislead whoever reads the file.
+        let is_as_named = !events.list[index].has(PERFEV_EVENT_SUBSTITUTED | PERFEV_EVENT_USER_ONLY)
+            || attr.kind >= TYPE_TRACEPOINT;
+        let name =
+            if part.auxiliary || !is_as_named { name_of(&attr) } else { events.list[index].name.clone() };
         Stored { name, attr: attr.as_bytes()[..len].to_vec(), ids: part.ids.clone() }
     };
     parts.iter().map(store).collect()

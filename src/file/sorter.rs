@@ -31,7 +31,7 @@ impl Sorter {
         self.entries.push((time, self.words.len()));
         self.words.extend_from_slice(record);
         self.newest = self.newest.max(time);
-        if self.words.len() > MAX_HELD_WORDS {
+        if self.words.len() > MAX_HELD_WORDS && !self.has_due() {
             self.release(0);
             self.due = self.entries.len().div_ceil(2);
         }

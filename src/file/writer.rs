@@ -34,6 +34,10 @@ pub struct Writer {
     /// `None` if build ids are not wanted.
     seen_paths: Option<BTreeSet<Vec<u8>>>,
     build_ids: Vec<u8>,
+    /// For each attr that a pipe has had: its first id, and all of its ids.
+    announced: Vec<Option<(Option<u64>, BTreeSet<u64>)>>,
+    /// That of the events, as they were last written.
+    events_version: u64,
     /// Set by the first failure, or by finishing.
     outcome: Option<Result<()>>,
 }
@@ -43,7 +47,6 @@ struct Layout {
     entry_len: u64,
     attrs: (u64, u64),
     data_start: u64,
-    events_version: u64,
 }
 
 /// A record of a tool's, padded to whole words. `None` if it would not fit a record.
@@ -74,9 +77,9 @@ impl Writer {
             && matches!(kind, FileKind::Regular { position: 0, appends: false, .. });
         let (layout, seen_paths) =
             (is_file.then(Layout::default), (flags & PERFEV_WRITER_NO_BUILD_IDS == 0).then(BTreeSet::new));
-        let (buffer, given, build_ids) = Default::default();
+        let (buffer, given, build_ids, announced, events_version) = Default::default();
         let mut writer =
-            Self { fd, source, layout, buffer, offset: 0, given, seen_paths, build_ids, outcome: None };
+            Self { fd, source, layout, buffer, offset: 0, given, seen_paths, build_ids, announced, events_version, outcome: None };
         writer.start().inspect_err(|error| writer.outcome = Some(Err(error.clone())))?;
         Ok(writer)
     }
@@ -86,7 +89,7 @@ impl Writer {
     }
 
     fn start(&mut self) -> Result<()> {
-        let events_version = self.source.events.version();
+        self.events_version = self.source.events.version();
         let stored = sections::stored_attrs(&self.source.events.lock(), self.is_live());
         if stored.is_empty()
             || self.is_live()
@@ -105,8 +108,7 @@ impl Writer {
         let start = match &mut self.layout {
             Some(layout) => {
                 let attrs = attr_section(&stored, FILE_HEADER_BYTES as u64, layout);
-                (layout.data_start, layout.events_version) =
-                    ((FILE_HEADER_BYTES + attrs.len()) as u64, events_version);
+                layout.data_start = (FILE_HEADER_BYTES + attrs.len()) as u64;
                 [file_header(layout, 0, [0; 4]), attrs].concat()
             }
             None => self.pipe_start(&stored),
@@ -123,22 +125,27 @@ impl Writer {
         self.flush()
     }
 
-    fn pipe_start(&self, stored: &[Stored]) -> Vec<u8> {
-        let mut out = built(|out| out.bytes(MAGIC).u64(PIPE_HEADER_BYTES as u64));
-        for Stored { name, attr, ids } in stored {
-            // An event with more ids than a record holds goes as several attrs.
-            let pieces =
-                ids.chunks((MAX_RECORD_BYTES - 8 - attr.len()) / 8).chain(ids.is_empty().then_some(&[][..]));
-            for ids in pieces {
-                out.extend(tool_record(tool::ATTR, &[attr, ids.as_bytes()].concat()).unwrap_or_default());
-                let update = ids
-                    .first()
-                    .map(|&id| built(|out| out.u64(tool::UPDATE_NAME).u64(id).padded(name.as_bytes())));
-                out.extend(
-                    update.and_then(|body| tool_record(tool::EVENT_UPDATE, &body)).unwrap_or_default(),
-                );
+    /// ATTR records for the ids that a pipe has not had yet. Ids past the first record's, and those of a CPU
+    /// that came back, go in further records that start with the attr's first id.
+    fn announce_ids(&mut self, stored: &[Stored]) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.announced.resize(stored.len().max(self.announced.len()), None);
+        for (Stored { name, attr, ids }, announced) in stored.iter().zip(&mut self.announced) {
+            let is_new = announced.is_none();
+            let (first, known) = announced.get_or_insert_with(|| (ids.first().copied(), ids.first().copied().into_iter().collect()));
+            let news: Vec<u64> = ids.iter().copied().filter(|&id| known.insert(id)).collect();
+            for ids in news.chunks((MAX_RECORD_BYTES - 16 - attr.len()) / 8).chain((is_new && news.is_empty()).then_some(&[][..])) {
+                out.extend(tool_record(tool::ATTR, &[attr, first.as_slice().as_bytes(), ids.as_bytes()].concat()).unwrap_or_default());
             }
+            let update = first.filter(|_| is_new).map(|id| built(|out| out.u64(tool::UPDATE_NAME).u64(id).padded(name.as_bytes())));
+            out.extend(update.and_then(|body| tool_record(tool::EVENT_UPDATE, &body)).unwrap_or_default());
         }
+        out
+    }
+
+    fn pipe_start(&mut self, stored: &[Stored]) -> Vec<u8> {
+        let mut out = built(|out| out.bytes(MAGIC).u64(PIPE_HEADER_BYTES as u64));
+        out.append(&mut self.announce_ids(stored));
         for (id, section) in self.features().into_iter().filter(|(id, _)| *id != feature::EVENT_DESC) {
             if id == feature::TRACING_DATA {
                 let len = section.len().next_multiple_of(8);
@@ -233,6 +240,12 @@ impl Writer {
                 _ => {}
             }
         }
+        if self.layout.is_none() && self.events_version != self.source.events.version() {
+            self.events_version = self.source.events.version();
+            let stored = sections::stored_attrs(&self.source.events.lock(), self.is_live());
+            let records = self.announce_ids(&stored);
+            self.buffer.bytes(&records);
+        }
         mappings.into_iter().for_each(|(head, record)| self.note_mapping(head, record));
         crate::error::reserve(&mut self.buffer, bytes.len(), "the records to write")?;
         self.buffer.bytes(bytes);
@@ -313,7 +326,7 @@ impl Writer {
             at += section.len() as u64;
         }
         features.values().for_each(|section| tail.extend_from_slice(section));
-        if layout.events_version != self.source.events.version() {
+        if self.events_version != self.source.events.version() {
             // A CPU came back with new ids, for which the first section has no room.
             tail.extend(attr_section(
                 &sections::stored_attrs(&self.source.events.lock(), self.is_live()),

@@ -60,6 +60,8 @@ pub struct Counters {
     pub instances: Vec<Instance>,
     pub slots: Vec<Slot>,
     pub attachments: Vec<(usize, Attachment)>,
+    /// The descriptors that tracepoints' programs hang on, which must outlast their CPU.
+    pub program_hosts: Vec<Arc<Fd>>,
     pub rows: Rows,
     pub enabled: bool,
     /// The thread that may read without a system call; 0 for none.
@@ -196,7 +198,7 @@ impl Counters {
             for (member, slot) in
                 self.groups[instance.group].members.iter().zip(&mut self.slots[instance.slots.clone()])
             {
-                let value = if self.rows.is_level(member.event) { 0 } else { slot.now.value };
+                let value = if self.rows.event_has(member.event, PERFEV_EVENT_SNAPSHOT) { 0 } else { slot.now.value };
                 slot.baseline = Reading { value, ..slot.now };
             }
         }
@@ -237,6 +239,7 @@ impl Counters {
         attachment: Attachment,
         is_own: impl Fn(&Member) -> bool,
     ) -> Result<()> {
+        let mut host = None;
         for (done, (instance, _, fd)) in
             self.descriptors().filter(|(_, member, _)| member.event == event && is_own(member)).enumerate()
         {
@@ -246,11 +249,15 @@ impl Counters {
                     .site(instance.cpu, instance.tid));
             }
             // A tracepoint's program hangs on the tracepoint itself, where one copy sees every hit.
-            if matches!(attachment, Attachment::Program(_)) && self.rows.is_tracing(event) {
-                return Ok(());
-            }
-        }
-        self.attachments.push((event, attachment));
+            if matches!(attachment, Attachment::Program(_)) && self.rows.event_has(event, PERFEV_EVENT_TRACEPOINT) {
+ host = Some(Arc::clone(fd));
+ break;
+ }
+ }
+ match host {
+ Some(host) => self.program_hosts.push(host),
+ None => self.attachments.push((event, attachment)),
+ }
         Ok(())
     }
 }

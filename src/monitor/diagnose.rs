@@ -267,6 +267,9 @@ impl Opener<'_> {
             OPTIONAL.iter().filter(|(feature, _)| bits_of(&refusal.attr(), feature) != (0, 0, 0))
         {
             (attr.flags, attr.sample_type) = (attr.flags & !feature.1, attr.sample_type & !feature.2);
+            if feature.2 & PERFEV_SAMPLE_REGS_USER != 0 {
+                (attr.regs_user, attr.regs_intr) = (0, 0); // the kernel checks the masks even if they are unused
+            }
             if is_past_the_cause(attr) {
                 return finding(
                     PERFEV_REASON_UNSUPPORTED,

@@ -13,7 +13,7 @@ use crate::plan::{Cpus, RingSize, Scope, Setup};
 use crate::record::{Catalog, Origin};
 use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
 use crate::sys::{Control, Fd, TimeConversion, process};
-use crate::uapi::FORMAT_LOST;
+use crate::uapi::{FORMAT_GROUP, FORMAT_LOST, flag};
 use parking_lot::Mutex;
 use std::ffi::CString;
 use std::mem::MaybeUninit;
@@ -75,7 +75,7 @@ fn catalog_of(events: &[Event]) -> Catalog {
     let mut catalog = Catalog::default();
     for (index, event) in events.iter().enumerate().filter(|(_, event)| !event.has(PERFEV_EVENT_NOT_OPENED)) {
         for (number, part) in
-            event.parts.iter().enumerate().filter(|(_, part)| part.attr.has(crate::uapi::flag::SAMPLE_ID_ALL))
+            event.parts.iter().enumerate().filter(|(_, part)| part.attr.has(flag::SAMPLE_ID_ALL))
         {
             catalog.add(Origin { filter: part.filter, ..Origin::new(index, number, &part.attr) }, &part.ids);
         }
@@ -96,7 +96,10 @@ fn open_tap(
     let (rings, shrunk) = ring_set::map_all(&writers, &mut size, options, host)?;
     let mut tap = Tap::new(descriptors, options, catalog_of(events), tally, size)?;
     let tells_loss = counters.groups.iter().all(|group| {
-        let leader = group.members[0].attr.read_format;
+        let leader = &group.members[0].attr;
+        // In a group's read, a live child's count of lost records replaces the total.
+        let is_hidden = leader.has(flag::INHERIT) && leader.read_format & FORMAT_GROUP != 0;
+        let leader = if is_hidden { 0 } else { leader.read_format };
         group
             .members
             .iter()
@@ -323,24 +326,29 @@ impl Live {
 
     #[inline]
     pub fn enable(&self) -> Result<()> {
-        let switch = || if self.has_ended() { Ok(()) } else { self.counters.lock().switch(true) };
-        let Some(tap) = &self.tap else { return switch() };
-        self.is_active.store(!self.has_ended(), SeqCst);
-        self.synthesize_around(switch)?;
-        self.set_poll_timer();
+        let Some(tap) = &self.tap else { return self.switch(true) };
+        self.synthesize_around(|| self.switch(true))?;
         tap.pass_soon();
         Ok(())
     }
 
     #[inline]
     pub fn disable(&self) -> Result<()> {
-        let outcome = self.counters.lock().switch(false);
-        if self.tap.is_none() {
-            return outcome;
-        }
-        self.is_active.store(false, SeqCst);
-        self.set_poll_timer();
+        let outcome = self.switch(false);
         self.flush().and(outcome)
+    }
+
+    /// The ticks follow the events under one lock, or a race could leave one on and the other off.
+    #[inline(always)]
+    fn switch(&self, on: bool) -> Result<()> {
+        let mut counters = self.counters.lock();
+        let outcome = if on && self.has_ended() { Ok(()) } else { counters.switch(on) };
+        if self.tap.is_some() {
+            // An exec that is still to come enables the events, whatever was asked before it.
+            self.is_active.store(counters.enabled || self.options.has(PERFEV_ON_EXEC), SeqCst);
+            self.set_poll_timer();
+        }
+        outcome
     }
 
     /// Enables again what the kernel disabled by itself.

@@ -7,12 +7,6 @@ use crate::plan::KernelGroup;
 use crate::record::Reading;
 use std::mem::MaybeUninit;
 
-#[derive(Clone, Copy, Default)]
-struct Traits {
-    flags: u64,
-    is_tracing: bool,
-}
-
 /// One counted descriptor.
 #[derive(Clone, Copy)]
 struct Cell {
@@ -47,7 +41,8 @@ struct Sum {
 
 #[derive(Default)]
 pub struct Rows {
-    events: Vec<Traits>,
+    /// Each event's `PERFEV_EVENT_*`.
+    events: Vec<u64>,
     /// Sorted by unit.
     cells: Vec<Cell>,
     /// Each event is one cell, so that a total needs no summing.
@@ -91,19 +86,11 @@ impl Rows {
         cells.sort_unstable_by_key(|cell| (cell.unit, cell.slot));
         let is_direct = cells.iter().map(|cell| cell.event as usize).eq(0..events.len())
             && instances.iter().all(|instance| instance.tid != -1);
-        let traits = |event: &Event| Traits {
-            flags: event.flags,
-            is_tracing: event.has(PERFEV_EVENT_TRACEPOINT) || event.parts.iter().any(|part| part.is_probe()),
-        };
-        Self { events: events.iter().map(traits).collect(), cells, is_direct, ..Self::default() }
+        Self { events: events.iter().map(|event| event.flags).collect(), cells, is_direct, ..Self::default() }
     }
 
-    pub fn is_level(&self, event: usize) -> bool {
-        self.events[event].flags & PERFEV_EVENT_SNAPSHOT != 0
-    }
-
-    pub fn is_tracing(&self, event: usize) -> bool {
-        self.events[event].is_tracing
+    pub fn event_has(&self, event: usize, flag: u64) -> bool {
+        self.events[event] & flag != 0
     }
 
     /// Writes as many rows as fit, and returns how many there are.
@@ -161,7 +148,7 @@ impl Rows {
             )
         };
         let unopened =
-            (0..).zip(&self.events).filter(|(_, traits)| traits.flags & PERFEV_EVENT_NOT_OPENED != 0);
+            (0..).zip(&self.events).filter(|(_, flags)| *flags & PERFEV_EVENT_NOT_OPENED != 0);
         let mut keys: Vec<(u32, i32, i32, i32)> =
             self.cells.iter().map(key).chain(unopened.map(|(event, _)| (event, -1, -1, -1))).collect();
         keys.sort_unstable();
@@ -202,7 +189,7 @@ impl Rows {
 
     fn finish(&self, blank: &perfev_count, sum: &Sum) -> perfev_count {
         let Reading { value: raw, enabled, running, lost } = sum.total;
-        let flags = self.events[blank.event as usize].flags;
+        let flags = self.events[blank.event as usize];
         let is_short =
             sum.is_short || self.misses_a_cpu && blank.cpu == -1 && flags & PERFEV_EVENT_UNCORE == 0;
         let status = if flags & PERFEV_EVENT_NOT_OPENED != 0 {

@@ -91,9 +91,9 @@ impl<'a> Setup<'a> {
         self.records && writes_records(part)
     }
 
-    /// The attr for a part at `position` in a kernel group of `members`.
-    pub fn final_attr(&self, event: &Event, part: &Part, position: usize, members: usize) -> Attr {
-        let (mut attr, options, leads) = (part.attr, self.options, position == 0);
+    /// The attr for a part, which leads its kernel group or not. `group` has all of that group's parts.
+    pub fn final_attr(&self, event: &Event, part: &Part, leads: bool, group: &[&Part]) -> Attr {
+        let (mut attr, options) = (part.attr, self.options);
         // Members stay enabled, and only the leader is ever switched: anything else loses counts.
         attr.set(flag::DISABLED, leads);
         attr.set(flag::ENABLE_ON_EXEC, leads && options.has(PERFEV_ON_EXEC));
@@ -111,9 +111,11 @@ impl<'a> Setup<'a> {
             self.set_layout(&mut attr, event, part);
         }
         if !keeps_read_format {
+            // In a group's read, a live child's count of lost records replaces the total.
+            let would_hide_loss = attr.has(flag::INHERIT) && attr.sample_type & PERFEV_SAMPLE_READ == 0 && group.iter().any(|part| self.uses_ring(part));
             let bits = [
                 (FORMAT_TIME_ENABLED | FORMAT_TIME_RUNNING, true),
-                (FORMAT_GROUP, leads && members > 1),
+                (FORMAT_GROUP, leads && group.len() > 1 && !would_hide_loss),
                 (FORMAT_ID, attr.sample_type & PERFEV_SAMPLE_READ != 0),
                 (FORMAT_LOST, self.records && !self.missing.format_lost),
             ];

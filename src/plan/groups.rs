@@ -152,6 +152,7 @@ fn place(
     cpus: &Cpus<'_>,
 ) -> Result<KernelGroup> {
     let options = setup.options;
+    let all: Vec<&Part> = parts.iter().map(|&(event, part)| &events[event].parts[part]).collect();
     let mut group =
         KernelGroup { members: Vec::new(), cpus: None, reach: None, needs_counter: false, is_uncore: false };
     let (mut by_cpu, mut on_one_cpu, mut per_package) =
@@ -172,7 +173,7 @@ fn place(
                 hint,
             ));
         }
-        let (attr, uses_ring) = (setup.final_attr(event, part, position, parts.len()), setup.uses_ring(part));
+        let (attr, uses_ring) = (setup.final_attr(event, part, position == 0, &all), setup.uses_ring(part));
         group.members.push(Member { event: index, part: part_index, attr, uses_ring });
         group.reach = part.cpus.as_ref().map(|own| own.within(group.reach.as_ref())).or(group.reach);
         group.needs_counter |= part.kind != PmuKind::Software;

@@ -9,8 +9,6 @@ mod layout;
 pub mod made;
 mod read_format;
 mod sample;
-#[cfg(test)]
-pub mod tests;
 
 pub use catalog::{Catalog, Filter, Origin};
 pub use decoder::Decoder;

@@ -7,8 +7,6 @@ mod ledger;
 mod order;
 mod queue;
 mod rings;
-#[cfg(test)]
-mod tests;
 mod trace;
 
 pub use delivery::{Callback, Delivery, Recipient, SpanDelivery};

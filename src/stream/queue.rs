@@ -131,6 +131,13 @@ pub struct Filling<'a> {
     releases_at_once: bool,
 }
 
+/// A LOST record takes the time of its neighbour, so that it is in order.
+#[cold]
+fn time_of(decoder: &mut Decoder<'_>, words: &[u64]) -> u64 {
+    decoder.decode(words);
+    decoder.record().time
+}
+
 impl Filling<'_> {
     /// Where a sample's stack starts among its words, and how many bytes of it are worth keeping.
     fn used_stack(&mut self, sample: &[u64]) -> Option<(usize, usize)> {
@@ -146,7 +153,7 @@ impl Filling<'_> {
     #[cold]
     fn drop_record(&mut self, words: &[u64]) {
         let Books { tally, unreported, stamp, .. } = self.books;
-        stamp.time = self.decoder.decode(words).map_or(stamp.time, |()| self.decoder.record().time);
+        stamp.time = time_of(&mut self.decoder, words);
         match kind(words[0]) {
             PERFEV_RECORD_AUXTRACE => drop(tally.lost_aux_bytes.fetch_add(words[1], Relaxed)),
             // Already counted under the kernel's name, but still to be shown.
@@ -182,8 +189,11 @@ impl Sink for Filling<'_> {
             self.drop_record(words);
             return Ok(());
         }
-        if free >= reserve {
-            books.report_loss();
+        if books.unreported != 0 {
+            books.stamp.time = time_of(&mut self.decoder, words);
+            if free >= reserve {
+                books.report_loss();
+            }
         }
         match kept {
             Some((start, bytes)) => made::with_stack_cut(&mut books.chunk, words, start, bytes),

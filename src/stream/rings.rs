@@ -91,8 +91,9 @@ impl Rings {
         ledger.backlog.deliver(sink)?;
         if let Some(order) = self.order.as_mut().filter(|_| !lanes.iter().all(Lane::is_empty)) {
             order.release_all(); // what a decoded drain held back
-            order.merge(lanes, ledger, scratch, sink)?;
+            let flow = order.merge(lanes, ledger, scratch, sink);
             lanes.iter_mut().for_each(Lane::release);
+            flow?;
         }
         lanes.iter_mut().for_each(|lane| lane.ring.refresh());
         for (index, lane) in lanes.iter_mut().enumerate() {
