@@ -120,4 +120,4 @@ clean:
 	rm -rf build dist
 
 include tests/tests.mk
--include benches/benches.mk
+include benches/benches.mk

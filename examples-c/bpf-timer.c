@@ -21,9 +21,11 @@ int main(int argc, char **argv) {
 
     perfev_opts opts = {.size = sizeof opts, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_NO_RING};
     perfev_monitor *monitor;
-    if (perfev_open("profile-997", &opts, &monitor) < 0 || perfev_attach_bpf(monitor, 0, program) < 0 || perfev_enable(monitor) < 0)
+    if (perfev_open("profile-997", &opts, &monitor) < 0 || perfev_attach_bpf(monitor, 0, program) < 0 ||
+        perfev_enable(monitor) < 0)
         return fprintf(stderr, "%s\nhint: %s\n", perfev_last_error()->message, perfev_last_error()->hint), 1;
-    for (volatile long i = 0; i < 100000000; i++) {}
+    for (volatile long i = 0; i < 100000000; i++) {
+    }
     perfev_close(monitor); // which detaches the program
 
     uint64_t hits = hits_in(object);

@@ -16,7 +16,8 @@ int main(void) {
     perfev_disable(monitor);
 
     perfev_count counts[2];
-    if (perfev_read(monitor, PERFEV_TOTAL, counts, 2) < 0) return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
+    if (perfev_read(monitor, PERFEV_TOTAL, counts, 2) < 0)
+        return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
     printf("%" PRIu64 " ns, %" PRIu64 " page faults\n", counts[0].value, counts[1].value);
     free((void *)memory);
     return perfev_close(monitor);

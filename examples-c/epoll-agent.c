@@ -13,7 +13,8 @@ static int on_record(void *samples, const perfev_record *record) {
 int main(int argc, char **argv) {
     if (argc != 2) return fprintf(stderr, "usage: %s PID\n", argv[0]), 2;
     int32_t pid = atoi(argv[1]);
-    perfev_opts opts = {.size = sizeof opts, .scope = PERFEV_SCOPE_PROCESS, .freq = 499, .n_pids = 1, .pids = &pid};
+    perfev_opts opts = {
+        .size = sizeof opts, .scope = PERFEV_SCOPE_PROCESS, .freq = 499, .n_pids = 1, .pids = &pid};
     perfev_monitor *monitor;
     if (perfev_open("cpu-clock:u", &opts, &monitor) < 0 || perfev_enable(monitor) < 0)
         return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;

@@ -17,10 +17,12 @@ static int on_record(void *context, const perfev_record *record) {
 int main(void) {
     perfev_opts opts = {.size = sizeof opts, .flags = PERFEV_OVERWRITE, .freq = 2000, .ring_bytes = 4096};
     perfev_monitor *monitor;
-    if (perfev_open("cpu-clock:u", &opts, &monitor) < 0) return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
+    if (perfev_open("cpu-clock:u", &opts, &monitor) < 0)
+        return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
 
     perfev_enable(monitor);
-    for (volatile long i = 0; i < 200000000; i++) {}
+    for (volatile long i = 0; i < 200000000; i++) {
+    }
 
     // Something has gone wrong: what was this thread doing just now?
     snapshot self = {0};

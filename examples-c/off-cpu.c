@@ -24,14 +24,16 @@ static int on_record(void *context, const perfev_record *record) {
 int main(void) {
     perfev_opts opts = {.size = sizeof opts, .flags = PERFEV_SWITCHES};
     perfev_monitor *monitor;
-    if (perfev_open("dummy:u", &opts, &monitor) < 0) return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
+    if (perfev_open("dummy:u", &opts, &monitor) < 0)
+        return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
 
     perfev_enable(monitor);
     for (int i = 0; i < 10; i++) usleep(10000);
     perfev_disable(monitor);
 
     totals self = {0};
-    while (perfev_drain(monitor, 0, on_record, &self) > 0) {}
+    while (perfev_drain(monitor, 0, on_record, &self) > 0) {
+    }
     printf("blocked for %.0f ms, preempted for %.0f ms\n", self.blocked_ns / 1e6, self.preempted_ns / 1e6);
     return perfev_close(monitor);
 }

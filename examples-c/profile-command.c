@@ -7,14 +7,13 @@
 
 enum { MAX_ADDRESSES = 1 << 16, SHOWN = 8 };
 
-static struct spot {
-    uint64_t address, samples;
-} spots[MAX_ADDRESSES];
+static struct spot { uint64_t address, samples; } spots[MAX_ADDRESSES];
 
 static int on_record(void *context, const perfev_record *record) {
     (void)context;
     if (record->type != PERFEV_RECORD_SAMPLE) return 0;
-    for (size_t tries = 0, at = record->ip % MAX_ADDRESSES; tries < MAX_ADDRESSES; tries++, at = (at + 1) % MAX_ADDRESSES) {
+    for (size_t tries = 0, at = record->ip % MAX_ADDRESSES; tries < MAX_ADDRESSES;
+         tries++, at = (at + 1) % MAX_ADDRESSES) {
         if (spots[at].samples && spots[at].address != record->ip) continue;
         spots[at] = (struct spot){record->ip, spots[at].samples + 1};
         break;
@@ -39,7 +38,8 @@ int main(int argc, const char **argv) {
 
     // Only the event with a rate samples; the others count.
     int32_t pid = perfev_command_pid(command);
-    perfev_opts opts = {.size = sizeof opts, .flags = PERFEV_ON_EXEC | PERFEV_INHERIT, .n_pids = 1, .pids = &pid};
+    perfev_opts opts = {
+        .size = sizeof opts, .flags = PERFEV_ON_EXEC | PERFEV_INHERIT, .n_pids = 1, .pids = &pid};
     perfev_monitor *monitor;
     if (perfev_open("{cycles/freq=2000/,instructions,task-clock,page-faults}:u", &opts, &monitor) < 0) {
         uint32_t reason = perfev_last_error()->reason;
@@ -49,7 +49,8 @@ int main(int argc, const char **argv) {
     }
     if (perfev_command_start(command) < 0) return failure();
     int drained;
-    while ((drained = perfev_drain(monitor, -1, on_record, NULL)) >= 0) {}
+    while ((drained = perfev_drain(monitor, -1, on_record, NULL)) >= 0) {
+    }
     if (drained != -ENODATA) return failure();
 
     perfev_count counts[4];
@@ -58,11 +59,14 @@ int main(int argc, const char **argv) {
     if (rows < 0 || perfev_get_stats(monitor, &stats) < 0) return failure();
     for (int i = 0; i < rows; i++) {
         const perfev_event *event = perfev_events_get(perfev_get_events(monitor), counts[i].event);
-        printf("%15" PRIu64 " %-3s %s%s\n", counts[i].value, event->unit, event->name, counts[i].status == PERFEV_COUNT_NEVER_RAN ? " (never ran)" : "");
+        printf("%15" PRIu64 " %-3s %s%s\n", counts[i].value, event->unit, event->name,
+               counts[i].status == PERFEV_COUNT_NEVER_RAN ? " (never ran)" : "");
     }
-    printf("\n%" PRIu64 " samples, %" PRIu64 " lost. The hottest addresses:\n", stats.samples, stats.lost_kernel);
+    printf("\n%" PRIu64 " samples, %" PRIu64 " lost. The hottest addresses:\n", stats.samples,
+           stats.lost_kernel);
     qsort(spots, MAX_ADDRESSES, sizeof *spots, hotter_first);
-    for (int i = 0; i < SHOWN && spots[i].samples; i++) printf("%14.1f%%     0x%" PRIx64 "\n", 100.0 * spots[i].samples / stats.samples, spots[i].address);
+    for (int i = 0; i < SHOWN && spots[i].samples; i++)
+        printf("%14.1f%%     0x%" PRIx64 "\n", 100.0 * spots[i].samples / stats.samples, spots[i].address);
 
     int status = 0;
     perfev_command_wait(command, -1, &status);

@@ -16,7 +16,8 @@ static int on_record(void *context, const perfev_record *record) {
 int main(void) {
     perfev_opts opts = {.size = sizeof opts, .period = 1, .sample = PERFEV_SAMPLE_RAW};
     perfev_monitor *monitor;
-    if (perfev_open("syscalls:sys_enter_close", &opts, &monitor) < 0 || perfev_set_filter(monitor, 0, "fd >= 1002") < 0)
+    if (perfev_open("syscalls:sys_enter_close", &opts, &monitor) < 0 ||
+        perfev_set_filter(monitor, 0, "fd >= 1002") < 0)
         return fprintf(stderr, "%s\nhint: %s\n", perfev_last_error()->message, perfev_last_error()->hint), 1;
 
     perfev_enable(monitor);
@@ -25,6 +26,7 @@ int main(void) {
 
     const perfev_event *event = perfev_events_get(perfev_get_events(monitor), 0);
     for (uint32_t i = 0; i < event->n_fields; i++)
-        if (!strcmp(event->fields[i]->name, "fd")) perfev_drain(monitor, 0, on_record, (void *)event->fields[i]);
+        if (!strcmp(event->fields[i]->name, "fd"))
+            perfev_drain(monitor, 0, on_record, (void *)event->fields[i]);
     return perfev_close(monitor);
 }

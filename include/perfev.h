@@ -32,7 +32,8 @@
 // Callbacks.  They may call the library. They must return: no exception, longjmp or thread cancellation
 //             may pass through a call.
 // Fork.       In a child, the parent's handles give -ECHILD, and closing one only closes its descriptors.
-//             New handles work. Every descriptor is close-on-exec.
+//             New handles work. A child that is forked in a callback must exec or exit without returning.
+//             Every descriptor is close-on-exec.
 // The host.   The library never prints, installs a signal handler, or changes a limit or a sysctl.
 
 #ifndef PERFEV_H
@@ -458,7 +459,8 @@ int perfev_events_close(struct perfev_events *events);
 // The same, but only within a cgroup and those below it.
 #define PERFEV_SCOPE_CGROUP 3
 
-// perfev_opts.flags: the kernel enables the events when the target execs. For threads and processes.
+// perfev_opts.flags: the kernel enables the events when the target execs, even after a
+// perfev_disable. For threads and processes.
 #define PERFEV_ON_EXEC (1ull << 0)
 // With PERFEV_SCOPE_THREAD: follow the threads and children that the targets start.
 #define PERFEV_INHERIT (1ull << 1)
@@ -553,8 +555,8 @@ typedef struct perfev_opts {
     // PERFEV_CLOCK_*: the clock of perfev_record.time.
     uint32_t clock;
     uint32_t n_pids;
-    // Thread or process ids, by scope; 0 is the caller. The monitor ends, and disables itself, when all
-    // have exited, zombies included. Their descendants are not awaited.
+    // Thread or process ids, by scope; 0 is the caller. The monitor ends when all have exited, zombies
+    // included; their descendants are not awaited. The wait or drain that sees this disables the events.
     const int32_t *pids;
     // "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. A replay delivers only
     // the samples of these CPUs.
@@ -606,8 +608,9 @@ int perfev_get_fds(struct perfev_monitor *monitor, uint32_t event, int *out, siz
 int perfev_set_filter(struct perfev_monitor *monitor, uint32_t event, const char *filter);
 
 // Runs a BPF program whenever an event fires, on every thread and CPU, until the monitor is closed. A CPU
-// that refuses fails the call. A program that returns 0 drops the sample. On a tracepoint or a probe, the
-// kernel runs it for every hit on the machine, and 0 hides that hit from all users of perf events.
+// that refuses fails the call. A program that returns 0 drops the sample. On a tracepoint, the kernel runs
+// it once for every hit on the machine, and 0 hides that hit from all users of perf events. Each descriptor
+// of a probe is a probe of its own, so there it may run once for each.
 int perfev_attach_bpf(struct perfev_monitor *monitor, uint32_t event, int prog_fd);
 
 // Closes a monitor. It may race with any other call on it. It wakes a blocked call, which gives -EBADF,
@@ -664,7 +667,8 @@ typedef struct perfev_count {
     uint32_t reserved;
 } perfev_count;
 
-// Reads the counts, with one system call for each group, thread and CPU. It writes up to cap rows, and
+// Reads the counts, with one system call for each group, thread and CPU; a group that
+// samples and is inherited takes one for each member. It writes up to cap rows, and
 // returns how many there are, so a cap of 0 asks for that number. PERFEV_AND_RESET takes effect only if
 // all rows fit. Only the first read of each kind allocates.
 int perfev_read(perfev_monitor *monitor, uint32_t by, struct perfev_count *out, size_t cap);
@@ -1002,7 +1006,7 @@ typedef struct perfev_text_poke {
 // writes no record, is reported by the drain that follows a disable, a flush or the targets' end.
 
 // perfev_stats.flags: the kernel cannot tell a loss that no later record follows, so lost_kernel may be
-// too low. It lacks PERF_FORMAT_LOST, or a raw attr's read_format does.
+// too low. It lacks PERF_FORMAT_LOST, a raw attr's read_format does, or an inherited group has the modifier S.
 #define PERFEV_STATS_FINAL_LOSS_UNKNOWN (1u << 0)
 // The default ring size was halved, once or more, to fit the locked-memory limit.
 #define PERFEV_STATS_RING_SHRUNK (1u << 1)

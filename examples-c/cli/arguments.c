@@ -26,11 +26,13 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     }
     char letter[] = {'-', (char)optopt, 0};
     if (option == ':') usage_error("this option needs a value", word);
-    usage_error("there is no such option", optopt > ' ' && optopt < 127 && strncmp(word, "--", 2) ? letter : word);
+    usage_error("there is no such option",
+                optopt > ' ' && optopt < 127 && strncmp(word, "--", 2) ? letter : word);
 }
 
 void parse_json_and_root(int argc, char **argv, const char *help, bool *json, perfev_host *host) {
-    static const struct option longs[] = {{"json", no_argument, NULL, 'j'}, {"root", required_argument, NULL, OPT_ROOT}, {0}};
+    static const struct option longs[] = {
+        {"json", no_argument, NULL, 'j'}, {"root", required_argument, NULL, OPT_ROOT}, {0}};
     *host = (perfev_host){.size = sizeof *host};
     *json = false;
     for (int option; (option = next_option(argc, argv, "j", longs, help)) != -1;) {

@@ -63,18 +63,18 @@ int finish_output(FILE *out, int status);
 // ---- target.c ----
 
 #define TARGET_LETTERS "p:t:aC:G:"
-#define TARGET_OPTIONS                                                                                        \
-    {"pid", required_argument, NULL, 'p'}, {"tid", required_argument, NULL, 't'},                             \
-        {"all-cpus", no_argument, NULL, 'a'}, {"cpu", required_argument, NULL, 'C'},                          \
-        {"cgroup", required_argument, NULL, 'G'}, {                                                           \
-        "no-inherit", no_argument, NULL, 'i'                                                                  \
+#define TARGET_OPTIONS                                                                                       \
+    {"pid", required_argument, NULL, 'p'}, {"tid", required_argument, NULL, 't'},                            \
+        {"all-cpus", no_argument, NULL, 'a'}, {"cpu", required_argument, NULL, 'C'},                         \
+        {"cgroup", required_argument, NULL, 'G'}, {                                                          \
+        "no-inherit", no_argument, NULL, 'i'                                                                 \
     }
-#define TARGET_HELP                                                                                           \
-    "  -p, --pid PIDS        measure these processes; a command then only sets the duration\n"                \
-    "  -t, --tid TIDS        measure these threads\n"                                                         \
-    "  -a, --all-cpus        measure the whole system, as without a command or a pid\n"                       \
-    "  -C, --cpu CPUS        only on these CPUs, as in 0-3,8\n"                                               \
-    "  -G, --cgroup NAME     only within this cgroup\n"                                                       \
+#define TARGET_HELP                                                                                          \
+    "  -p, --pid PIDS        measure these processes; a command then only sets the duration\n"               \
+    "  -t, --tid TIDS        measure these threads\n"                                                        \
+    "  -a, --all-cpus        measure the whole system, as without a command or a pid\n"                      \
+    "  -C, --cpu CPUS        only on these CPUs, as in 0-3,8\n"                                              \
+    "  -G, --cgroup NAME     only within this cgroup\n"                                                      \
     "      --no-inherit      do not follow new threads and children\n"
 
 typedef struct {
@@ -100,13 +100,14 @@ double seconds_now(void);
 // ---- record.c ----
 
 #define RECORD_LETTERS "e:F:c:gm:k:o:dq"
-#define RECORD_OPTIONS                                                                                        \
-    {"event", required_argument, NULL, 'e'}, {"freq", required_argument, NULL, 'F'},                          \
-        {"count", required_argument, NULL, 'c'}, {"call-graph", required_argument, NULL, OPT_CALL_GRAPH},     \
-        {"mmap-pages", required_argument, NULL, 'm'}, {"clockid", required_argument, NULL, 'k'},              \
-        {"output", required_argument, NULL, 'o'}, {"data", no_argument, NULL, 'd'},                           \
-        {"phys-data", no_argument, NULL, OPT_PHYS_DATA}, {"data-page-size", no_argument, NULL, OPT_PAGE_SIZE}, \
-        {"quiet", no_argument, NULL, 'q'}, TARGET_OPTIONS
+#define RECORD_OPTIONS                                                                                       \
+    {"event", required_argument, NULL, 'e'}, {"freq", required_argument, NULL, 'F'},                         \
+        {"count", required_argument, NULL, 'c'}, {"call-graph", required_argument, NULL, OPT_CALL_GRAPH},    \
+        {"mmap-pages", required_argument, NULL, 'm'}, {"clockid", required_argument, NULL, 'k'},             \
+        {"output", required_argument, NULL, 'o'}, {"data", no_argument, NULL, 'd'},                          \
+        {"phys-data", no_argument, NULL, OPT_PHYS_DATA},                                                     \
+        {"data-page-size", no_argument, NULL, OPT_PAGE_SIZE}, {"quiet", no_argument, NULL, 'q'},             \
+        TARGET_OPTIONS
 
 typedef struct {
     target target;
@@ -121,15 +122,15 @@ int record_run(recording *self, char **command);
 // ---- replay.c ----
 
 #define REPLAY_LETTERS "i:C:f"
-#define REPLAY_OPTIONS                                                                                        \
-    {"input", required_argument, NULL, 'i'}, {"cpu", required_argument, NULL, 'C'},                           \
-        {"force", no_argument, NULL, 'f'}, {"symfs", required_argument, NULL, OPT_ROOT}, {                    \
-        "stdio", no_argument, NULL, OPT_IGNORED                                                               \
+#define REPLAY_OPTIONS                                                                                       \
+    {"input", required_argument, NULL, 'i'}, {"cpu", required_argument, NULL, 'C'},                          \
+        {"force", no_argument, NULL, 'f'}, {"symfs", required_argument, NULL, OPT_ROOT}, {                   \
+        "stdio", no_argument, NULL, OPT_IGNORED                                                              \
     }
-#define REPLAY_HELP                                                                                           \
-    "  -i, --input FILE      read this; - is standard input (default: that if it is a pipe, or perf.data)\n"  \
-    "  -C, --cpu CPUS        only the samples of these CPUs\n"                                                \
-    "  -f, --force           read a file that another user owns\n"                                            \
+#define REPLAY_HELP                                                                                          \
+    "  -i, --input FILE      read this; - is standard input (default: that if it is a pipe, or perf.data)\n" \
+    "  -C, --cpu CPUS        only the samples of these CPUs\n"                                               \
+    "  -f, --force           read a file that another user owns\n"                                           \
     "      --symfs DIR       look for binaries under this folder\n"
 
 typedef struct replay {

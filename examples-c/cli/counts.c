@@ -1,6 +1,17 @@
 #include "counts.h"
 
-enum { HARDWARE = 0, SOFTWARE = 1, CYCLES = 0, INSTRUCTIONS, REFERENCES, MISSES, BRANCHES, BRANCH_MISSES, FRONTEND = 7, BACKEND };
+enum {
+    HARDWARE = 0,
+    SOFTWARE = 1,
+    CYCLES = 0,
+    INSTRUCTIONS,
+    REFERENCES,
+    MISSES,
+    BRANCHES,
+    BRANCH_MISSES,
+    FRONTEND = 7,
+    BACKEND
+};
 
 // An event divided by another, both by their generic hardware numbers.
 static const struct {
@@ -8,7 +19,7 @@ static const struct {
     double factor;
     const char *unit;
 } RATIOS[] = {
-    {INSTRUCTIONS, CYCLES, 1, "insn per cycle"}, {BRANCH_MISSES, BRANCHES, 100, "% of all branches"},
+    {INSTRUCTIONS, CYCLES, 1, "insn per cycle"},      {BRANCH_MISSES, BRANCHES, 100, "% of all branches"},
     {MISSES, REFERENCES, 100, "% of all cache refs"}, {FRONTEND, CYCLES, 100, "% frontend cycles idle"},
     {BACKEND, CYCLES, 100, "% backend cycles idle"},
 };
@@ -44,7 +55,9 @@ static bool is_clock(identity id) {
 
 static int by_event_cpu_and_thread(const void *left, const void *right) {
     const perfev_count *a = left, *b = right;
-    return a->event != b->event ? (a->event < b->event ? -1 : 1) : a->cpu != b->cpu ? a->cpu - b->cpu : a->tid - b->tid;
+    return a->event != b->event ? (a->event < b->event ? -1 : 1)
+           : a->cpu != b->cpu   ? a->cpu - b->cpu
+                                : a->tid - b->tid;
 }
 
 // The count of a clock, or of a hardware event in the same modes, on the same CPU and thread; 0 if none.
@@ -53,7 +66,8 @@ static double partner(const count_table *table, const perfev_count *row, identit
         identity id = identify(perfev_events_get(table->events, i));
         if (is_clock(wanted) ? !is_clock(id) : memcmp(&id, &wanted, sizeof id) != 0) continue;
         perfev_count key = {.event = i, .cpu = row->cpu, .tid = row->tid};
-        const perfev_count *found = bsearch(&key, table->rows, table->n_rows, sizeof key, by_event_cpu_and_thread);
+        const perfev_count *found =
+            bsearch(&key, table->rows, table->n_rows, sizeof key, by_event_cpu_and_thread);
         return found ? (double)found->value : 0;
     }
     return 0;
@@ -70,10 +84,12 @@ static void find_ratio(const count_table *table, line *self, double seconds) {
     }
     if (is_clock(id)) {
         divisor = seconds * 1e9, unit = "CPUs utilized";
-    } else if (!divisor && !*self->event->unit && (divisor = partner(table, self->row, (identity){SOFTWARE, 0, 0})) > 0) {
+    } else if (!divisor && !*self->event->unit &&
+               (divisor = partner(table, self->row, (identity){SOFTWARE, 0, 0})) > 0) {
         static const char *const RATES[] = {"/sec", "K/sec", "M/sec", "G/sec"};
         size_t step = 0;
-        for (factor = 1e9; step + 1 < LENGTH(RATES) && value * factor / divisor >= 1000; step++) factor /= 1000;
+        for (factor = 1e9; step + 1 < LENGTH(RATES) && value * factor / divisor >= 1000; step++)
+            factor /= 1000;
         unit = RATES[step];
         if (id.type == HARDWARE && id.config == CYCLES) factor = 1, unit = "GHz";
     }
@@ -86,16 +102,20 @@ static line describe(const count_table *table, const perfev_count *row, double s
     uint32_t status = is_unsupported(self.event) ? PERFEV_COUNT_NOT_OPENED : row->status;
     self.status = status < LENGTH(STATUSES) ? STATUSES[status] : "unknown";
     self.has_value = status != PERFEV_COUNT_NOT_OPENED && status != PERFEV_COUNT_NEVER_RAN;
-    self.running_percent = !self.has_value ? 0 : row->running_ns < row->enabled_ns ? 100.0 * row->running_ns / row->enabled_ns : 100;
+    self.running_percent = !self.has_value                     ? 0
+                           : row->running_ns < row->enabled_ns ? 100.0 * row->running_ns / row->enabled_ns
+                                                               : 100;
     bool in_msec = is_clock(identify(self.event));
     double scale = in_msec ? 1e-6 : self.event->scale;
     self.unit = in_msec ? "msec" : self.has_value ? self.event->unit : "";
     snprintf(self.value, sizeof self.value, "<%s>", self.status);
     if (self.has_value && scale == 1) snprintf(self.value, sizeof self.value, "%" PRIu64, row->value);
-    if (self.has_value && scale != 1) snprintf(self.value, sizeof self.value, "%.*f", table->json ? 6 : 2, row->value * scale);
+    if (self.has_value && scale != 1)
+        snprintf(self.value, sizeof self.value, "%.*f", table->json ? 6 : 2, row->value * scale);
     if (self.has_value) find_ratio(table, &self, seconds);
     self.name = allocated(strlen(self.event->name) + sizeof ":u", 1);
-    sprintf(self.name, "%s%s", self.event->name, self.event->flags & PERFEV_EVENT_USER_ONLY && self.has_value ? ":u" : "");
+    sprintf(self.name, "%s%s", self.event->name,
+            self.event->flags & PERFEV_EVENT_USER_ONLY && self.has_value ? ":u" : "");
     return self;
 }
 
@@ -107,8 +127,11 @@ static void put_object(const count_table *table, const line *self, const char *t
     put_json_member(table->out, "status", self->status);
     if (table->by & PERFEV_BY_CPU) fprintf(table->out, ",\"cpu\":%d", row->cpu);
     if (thread) fprintf(table->out, ",\"tid\":%d", row->tid), put_json_member(table->out, "thread", thread);
-    if (self->has_value) fprintf(table->out, ",\"raw\":%" PRIu64 ",\"enabled_ns\":%" PRIu64 ",\"running_ns\":%" PRIu64, row->raw, row->enabled_ns, row->running_ns);
-    if (self->ratio_unit) fprintf(table->out, ",\"ratio\":%.6f,\"ratio_unit\":\"%s\"", self->ratio, self->ratio_unit);
+    if (self->has_value)
+        fprintf(table->out, ",\"raw\":%" PRIu64 ",\"enabled_ns\":%" PRIu64 ",\"running_ns\":%" PRIu64,
+                row->raw, row->enabled_ns, row->running_ns);
+    if (self->ratio_unit)
+        fprintf(table->out, ",\"ratio\":%.6f,\"ratio_unit\":\"%s\"", self->ratio, self->ratio_unit);
     if (*self->event->note) put_json_member(table->out, "note", self->event->note);
     fputs("}\n", table->out);
 }
@@ -121,7 +144,16 @@ static void put_fields(const count_table *table, const line *self, const char *t
     snprintf(running, sizeof running, "%" PRIu64, self->has_value ? self->row->running_ns : 0);
     snprintf(percent, sizeof percent, "%.2f", self->running_percent);
     if (self->ratio_unit) snprintf(ratio, sizeof ratio, "%.3f", self->ratio);
-    const char *fields[] = {table->has_intervals ? time : NULL, table->by & PERFEV_BY_CPU ? cpu : NULL, thread, self->value, self->unit, self->name, running, percent, ratio, self->ratio_unit ? self->ratio_unit : ""};
+    const char *fields[] = {table->has_intervals ? time : NULL,
+                            table->by & PERFEV_BY_CPU ? cpu : NULL,
+                            thread,
+                            self->value,
+                            self->unit,
+                            self->name,
+                            running,
+                            percent,
+                            ratio,
+                            self->ratio_unit ? self->ratio_unit : ""};
     for (size_t i = 0; i < LENGTH(fields); i++) {
         if (!fields[i]) continue;
         put_csv(table->out, fields[i], table->separator);
@@ -139,9 +171,11 @@ static void put_aligned(const count_table *table, const line *self, const char *
     if (table->has_intervals) fprintf(out, "%10.3f ", elapsed);
     if (table->by & PERFEV_BY_CPU) fprintf(out, "CPU%-4d", self->row->cpu);
     if (thread) put_padded(out, thread, 24);
-    size_t digits = strspn(self->value, "0123456789"), width = strlen(self->value) + (digits ? (digits - 1) / 3 : 0);
+    size_t digits = strspn(self->value, "0123456789"),
+           width = strlen(self->value) + (digits ? (digits - 1) / 3 : 0);
     fprintf(out, "%*s", width < 18 ? (int)(18 - width) : 0, "");
-    for (size_t i = 0; self->value[i]; i++) fprintf(out, i && i < digits && (digits - i) % 3 == 0 ? ",%c" : "%c", self->value[i]);
+    for (size_t i = 0; self->value[i]; i++)
+        fprintf(out, i && i < digits && (digits - i) % 3 == 0 ? ",%c" : "%c", self->value[i]);
     fputc(' ', out);
     put_padded(out, self->unit, 6);
     put_padded(out, self->name, 24);
@@ -153,7 +187,9 @@ static void put_aligned(const count_table *table, const line *self, const char *
 void put_counts(const count_table *table, double elapsed, double seconds) {
     for (size_t i = 0; i < table->n_rows; i++) {
         line self = describe(table, &table->rows[i], seconds);
-        (table->json ? put_object : table->separator ? put_fields : put_aligned)(table, &self, table->threads ? table->threads[i] : NULL, elapsed);
+        (table->json        ? put_object
+         : table->separator ? put_fields
+                            : put_aligned)(table, &self, table->threads ? table->threads[i] : NULL, elapsed);
         free(self.name);
     }
     fflush(table->out);

@@ -13,11 +13,13 @@ static const struct {
     uint64_t sample;
 } TRIALS[] = {
     {"user", "count your own programs in user mode", "page-faults:u", PERFEV_SCOPE_THREAD, 0},
-    {"sampling", "sample them, with call chains", "cpu-clock/freq=99/u", PERFEV_SCOPE_THREAD, PERFEV_SAMPLE_CALLCHAIN},
+    {"sampling", "sample them, with call chains", "cpu-clock/freq=99/u", PERFEV_SCOPE_THREAD,
+     PERFEV_SAMPLE_CALLCHAIN},
     {"hardware", "use hardware counters", "cycles:u", PERFEV_SCOPE_THREAD, 0},
     {"kernel", "see into the kernel", "page-faults:k", PERFEV_SCOPE_THREAD, 0},
     {"system", "measure the whole system", "cpu-clock", PERFEV_SCOPE_SYSTEM, 0},
-    {"tracepoints", "record tracepoints with their fields", "sched:sched_switch/period=1/", PERFEV_SCOPE_THREAD, PERFEV_SAMPLE_RAW},
+    {"tracepoints", "record tracepoints with their fields", "sched:sched_switch/period=1/",
+     PERFEV_SCOPE_THREAD, PERFEV_SAMPLE_RAW},
     {"probes", "place probes in programs", "uprobe:/proc/self/exe:0", PERFEV_SCOPE_THREAD, 0},
     {"memory", "sample memory accesses", "memory-loads:u", PERFEV_SCOPE_THREAD, 0},
 };
@@ -35,30 +37,40 @@ static int put_pmu(void *context, const perfev_pmu *pmu) {
 }
 
 static void put_limits(const perfev_limits *limits, bool json) {
-    int64_t lockable_kib = limits->lockable_bytes == UINT64_MAX ? -1 : (int64_t)(limits->lockable_bytes / 1024);
-    const char *rights = limits->flags & PERFEV_LIMITS_CAP_SYS_ADMIN ? "CAP_SYS_ADMIN" : limits->flags & PERFEV_LIMITS_CAP_PERFMON ? "CAP_PERFMON" : "none";
+    int64_t lockable_kib =
+        limits->lockable_bytes == UINT64_MAX ? -1 : (int64_t)(limits->lockable_bytes / 1024);
+    const char *rights = limits->flags & PERFEV_LIMITS_CAP_SYS_ADMIN ? "CAP_SYS_ADMIN"
+                         : limits->flags & PERFEV_LIMITS_CAP_PERFMON ? "CAP_PERFMON"
+                                                                     : "none";
     char level[16] = "null";
     if (limits->paranoid != PERFEV_PARANOID_UNKNOWN) snprintf(level, sizeof level, "%d", limits->paranoid);
     if (json) {
-        printf("{\"paranoid\":%s,\"cpus\":%u,\"max_freq\":%" PRIu64 ",\"lockable_kib\":%" PRId64 ",\"max_fds\":%" PRIu64, level, limits->n_cpus, limits->max_freq, lockable_kib, limits->max_fds);
+        printf("{\"paranoid\":%s,\"cpus\":%u,\"max_freq\":%" PRIu64 ",\"lockable_kib\":%" PRId64
+               ",\"max_fds\":%" PRIu64,
+               level, limits->n_cpus, limits->max_freq, lockable_kib, limits->max_fds);
         put_json_member(stdout, "capability", rights);
         put_json_member(stdout, "tracefs", limits->tracefs);
         return;
     }
-    printf("paranoid level   %s\ncapability       %s\n", limits->paranoid == PERFEV_PARANOID_UNKNOWN ? "unknown" : level, rights);
-    printf("online CPUs      %u\nhighest rate     %" PRIu64 " Hz\ndescriptors      %" PRIu64 "\n", limits->n_cpus, limits->max_freq, limits->max_fds);
-    printf(lockable_kib < 0 ? "ring memory      unlimited\n" : "ring memory      %" PRId64 " KiB\n", lockable_kib);
+    printf("paranoid level   %s\ncapability       %s\n",
+           limits->paranoid == PERFEV_PARANOID_UNKNOWN ? "unknown" : level, rights);
+    printf("online CPUs      %u\nhighest rate     %" PRIu64 " Hz\ndescriptors      %" PRIu64 "\n",
+           limits->n_cpus, limits->max_freq, limits->max_fds);
+    printf(lockable_kib < 0 ? "ring memory      unlimited\n" : "ring memory      %" PRId64 " KiB\n",
+           lockable_kib);
     fputs("tracefs          ", stdout);
     put_text(stdout, *limits->tracefs ? limits->tracefs : "not mounted");
 }
 
 static bool try_one(size_t index, const perfev_host *host, bool json) {
-    perfev_opts opts = {.size = sizeof opts, .scope = TRIALS[index].scope, .sample = TRIALS[index].sample, .host = host};
+    perfev_opts opts = {
+        .size = sizeof opts, .scope = TRIALS[index].scope, .sample = TRIALS[index].sample, .host = host};
     perfev_monitor *monitor;
     bool works = perfev_open(TRIALS[index].events, &opts, &monitor) == 0;
     const perfev_error *error = perfev_last_error();
     if (json) {
-        printf("%s\"%s\":{\"works\":%s", index ? "," : "", TRIALS[index].key, works ? "true" : "false,\"error\":");
+        printf("%s\"%s\":{\"works\":%s", index ? "," : "", TRIALS[index].key,
+               works ? "true" : "false,\"error\":");
         if (!works) put_json_error(stdout, error);
         putchar('}');
     } else {

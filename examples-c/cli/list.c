@@ -1,13 +1,14 @@
 // perfev list: the known events, and which of them open here.
 #include "cli.h"
 
-static const char HELP[] = "usage: perfev list [--json] [--root DIR] [GLOB]\n\n"
-                           "Lists the events that match GLOB; a plain word matches anywhere in a name. The first column says\n"
-                           "whether this user can open the event: yes, user (in user mode only), system (with -a only), no,\n"
-                           "or ? if it needs a parameter. Tracepoints are all judged by the first one.\n\n"
-                           "  -j, --json            one object a line\n"
-                           "      --root DIR        describe the machine whose sys/ is in DIR, and open nothing\n\n"
-                           "The exit status is 1 if nothing matches.\n";
+static const char HELP[] =
+    "usage: perfev list [--json] [--root DIR] [GLOB]\n\n"
+    "Lists the events that match GLOB; a plain word matches anywhere in a name. The first column says\n"
+    "whether this user can open the event: yes, user (in user mode only), system (with -a only), no,\n"
+    "or ? if it needs a parameter. Tracepoints are all judged by the first one.\n\n"
+    "  -j, --json            one object a line\n"
+    "      --root DIR        describe the machine whose sys/ is in DIR, and open nothing\n\n"
+    "The exit status is 1 if nothing matches.\n";
 
 static const char *try_opening(const perfev_event *event) {
     bool needs_system = (event->flags & PERFEV_EVENT_UNCORE) || !strncmp(event->name, "tick-", 5);
@@ -42,7 +43,8 @@ static void put_line(const perfev_event *event, const char *verdict) {
     enum { NAME_COLUMNS = 40 };
     printf("%-7s", verdict);
     int used = put_text(stdout, event->name);
-    printf(" %*s%s", used < NAME_COLUMNS ? NAME_COLUMNS - used : 0, "", *event->note ? event->note : event->description);
+    printf(" %*s%s", used < NAME_COLUMNS ? NAME_COLUMNS - used : 0, "",
+           *event->note ? event->note : event->description);
     const char *extras[][2] = {{" [unit: ", event->unit}, {" [needs: ", event->params}};
     for (size_t i = 0; i < LENGTH(extras); i++) {
         if (!*extras[i][1]) continue;

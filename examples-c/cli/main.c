@@ -17,8 +17,10 @@ static const struct {
 
 static int help(FILE *out, int status) {
     fputs("usage: perfev COMMAND [OPTIONS]\n\n", out);
-    for (size_t i = 0; i < LENGTH(COMMANDS); i++) fprintf(out, "  %-9s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
-    fputs("\n`perfev COMMAND --help` describes one. The exit status is 0 for success, 1 for a failure and 2 for\n"
+    for (size_t i = 0; i < LENGTH(COMMANDS); i++)
+        fprintf(out, "  %-9s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs("\n`perfev COMMAND --help` describes one. The exit status is 0 for success, 1 for a failure and 2 "
+          "for\n"
           "bad usage; a measured command's own status is passed on.\n",
           out);
     return status;
@@ -27,13 +29,15 @@ static int help(FILE *out, int status) {
 int main(int argc, char **argv) {
     if (argc < 2) return help(stderr, EXIT_USAGE);
     const char *name = argv[1];
-    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) return finish_output(stdout, help(stdout, 0));
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
+        return finish_output(stdout, help(stdout, 0));
     if (!strcmp(name, "--version") || !strcmp(name, "version")) {
         uint32_t version = perfev_version();
         printf("perfev %u.%u.%u\n", version / 10000, version / 100 % 100, version % 100);
         return finish_output(stdout, 0);
     }
     for (size_t i = 0; i < LENGTH(COMMANDS); i++)
-        if (!strcmp(name, COMMANDS[i].name)) return finish_output(stdout, COMMANDS[i].run(argc - 1, argv + 1));
+        if (!strcmp(name, COMMANDS[i].name))
+            return finish_output(stdout, COMMANDS[i].run(argc - 1, argv + 1));
     usage_error("there is no such command", name);
 }

@@ -14,8 +14,7 @@ static const char HELP[] =
     "      --ldlat CYCLES    only loads that take at least this long (default: 30)\n"
     "  -U, --all-user        only in user mode\n"
     "  -K, --all-kernel      only in kernel mode\n\n"
-    "report also takes:\n" REPLAY_HELP
-    "  -s, --sort KEYS       as for `perfev report`\n"
+    "report also takes:\n" REPLAY_HELP "  -s, --sort KEYS       as for `perfev report`\n"
     "  -j, --json            one object a line\n"
     "  -U, --hide-unresolved only samples in a known function\n"
     "  -D, --dump-raw-samples   one line for each sample\n"
@@ -27,7 +26,8 @@ static uint32_t parse_types(char *list) {
     uint32_t types = 0;
     for (char *word = strtok(list, ", \t\r\n"); word; word = strtok(NULL, ", \t\r\n")) {
         bool is_load = !strcasecmp(word, "load") || !strcasecmp(word, "loads");
-        if (!is_load && strcasecmp(word, "store") && strcasecmp(word, "stores")) usage_error("-t takes load and store", word);
+        if (!is_load && strcasecmp(word, "store") && strcasecmp(word, "stores"))
+            usage_error("-t takes load and store", word);
         types |= is_load ? PERFEV_MEM_LOAD : PERFEV_MEM_STORE;
     }
     if (!types) usage_error("-t takes load and store", NULL);
@@ -35,14 +35,18 @@ static uint32_t parse_types(char *list) {
 }
 
 static const char *event_for(uint32_t types) {
-    return types == PERFEV_MEM_LOAD ? "memory-loads" : types == PERFEV_MEM_STORE ? "memory-stores" : "memory-ops";
+    return types == PERFEV_MEM_LOAD    ? "memory-loads"
+           : types == PERFEV_MEM_STORE ? "memory-stores"
+                                       : "memory-ops";
 }
 
 static int list_memory_events(void) {
     for (uint32_t types = PERFEV_MEM_LOAD; types <= BOTH_TYPES; types += PERFEV_MEM_LOAD) {
         perfev_events *events;
-        bool exists = perfev_events_new(NULL, &events) == 0 && perfev_events_add(events, event_for(types)) >= 0;
-        printf("%-14s %s\n", event_for(types), exists ? "available" : "not available: minor-faults stands in");
+        bool exists =
+            perfev_events_new(NULL, &events) == 0 && perfev_events_add(events, event_for(types)) >= 0;
+        printf("%-14s %s\n", event_for(types),
+               exists ? "available" : "not available: minor-faults stands in");
         perfev_events_close(events);
     }
     return 0;
@@ -50,21 +54,28 @@ static int list_memory_events(void) {
 
 static int mem_record(int argc, char **argv) {
     static const struct option OPTIONS[] = {
-        {"type", required_argument, NULL, 'T'}, {"ldlat", required_argument, NULL, OPT_LDLAT}, {"all-user", no_argument, NULL, 'U'},
-        {"all-kernel", no_argument, NULL, 'K'}, RECORD_OPTIONS, {0},
+        {"type", required_argument, NULL, 'T'},
+        {"ldlat", required_argument, NULL, OPT_LDLAT},
+        {"all-user", no_argument, NULL, 'U'},
+        {"all-kernel", no_argument, NULL, 'K'},
+        RECORD_OPTIONS,
+        {0},
     };
     recording self = {0};
     uint32_t types = BOTH_TYPES;
     char terms[32] = "//", spec[64];
     const char *mode = "";
-    for (int option; (option = next_option(argc, argv, "+UK" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;) {
+    for (int option;
+         (option = next_option(argc, argv, "+UK" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;) {
         if (option == 'e' && !strcasecmp(trimmed(optarg), "list")) return list_memory_events();
         if (option == 'e' && !strncasecmp(optarg, "ldlat-", 6)) {
             types = parse_types(optarg + 6); // perf's names
-        } else if (option == 'T' || (option == 't' && strncmp(argv[optind - 1 - (optarg == argv[optind - 1])], "--", 2))) {
+        } else if (option == 'T' ||
+                   (option == 't' && strncmp(argv[optind - 1 - (optarg == argv[optind - 1])], "--", 2))) {
             types = parse_types(optarg);
         } else if (option == OPT_LDLAT) {
-            snprintf(terms, sizeof terms, "/ldlat=%" PRIu64 "/", parse_number("--ldlat", optarg, UINT16_MAX, false));
+            snprintf(terms, sizeof terms, "/ldlat=%" PRIu64 "/",
+                     parse_number("--ldlat", optarg, UINT16_MAX, false));
         } else if (option == 'U' || option == 'K') {
             if (*mode) usage_error("give one of --all-user and --all-kernel", NULL);
             mode = option == 'U' ? "u" : "k";
@@ -72,7 +83,8 @@ static int mem_record(int argc, char **argv) {
             record_option(&self, option);
         }
     }
-    if (self.events && (*mode || terms[1] != '/')) usage_error("with -e, put ldlat and the modifiers into the event string", NULL);
+    if (self.events && (*mode || terms[1] != '/'))
+        usage_error("with -e, put ldlat and the modifiers into the event string", NULL);
     snprintf(spec, sizeof spec, "%s%s%s", event_for(types), terms[1] != '/' ? terms : *mode ? ":" : "", mode);
     if (!self.events) self.events = appended(NULL, spec);
     record_option(&self, 'd');
@@ -88,7 +100,8 @@ typedef struct {
 static void dump_sample(const memory_view *view, const perfev_record *sample, const perfev_location *code) {
     const char *gap = view->separator ? view->separator : " ";
     int narrow = view->separator ? 0 : 5, wide = view->separator ? 0 : 16;
-    printf("%*d%s%*d%s0x%0*" PRIx64 "%s0x%0*" PRIx64 "%s", narrow, sample->pid, gap, narrow, sample->tid, gap, wide, sample->ip, gap, wide, sample->addr, gap);
+    printf("%*d%s%*d%s0x%0*" PRIx64 "%s0x%0*" PRIx64 "%s", narrow, sample->pid, gap, narrow, sample->tid, gap,
+           wide, sample->ip, gap, wide, sample->addr, gap);
     if (view->physical) printf("0x%016" PRIx64 "%s", sample->phys_addr, gap);
     if (view->page_size) {
         uint64_t size = sample->data_page_size >> 10;
@@ -96,7 +109,8 @@ static void dump_sample(const memory_view *view, const perfev_record *sample, co
         for (; size >= 1024 && unit[1]; size >>= 10) unit++;
         size ? printf("%" PRIu64 "%c%s", size, *unit, gap) : printf("N/A%s", gap);
     }
-    printf("%*" PRIu64 "%s0x%0*" PRIx64 "%s", narrow, sample->weight, gap, view->separator ? 0 : 6, sample->data_src, gap);
+    printf("%*" PRIu64 "%s0x%0*" PRIx64 "%s", narrow, sample->weight, gap, view->separator ? 0 : 6,
+           sample->data_src, gap);
     char *place = allocated(strlen(code->file) + strlen(code->symbol) + sizeof "???:???", 1);
     sprintf(place, "%s:%s", *code->file ? code->file : "???", *code->symbol ? code->symbol : "???");
     view->separator ? put_csv(stdout, place, gap) : (void)put_text(stdout, place);
@@ -117,10 +131,16 @@ static bool on_sample(replay *self, const perfev_record *sample) {
 
 static int mem_report(int argc, char **argv) {
     static const struct option OPTIONS[] = {
-        {"type", required_argument, NULL, 't'}, {"sort", required_argument, NULL, 's'}, {"json", no_argument, NULL, 'j'},
-        {"hide-unresolved", no_argument, NULL, 'U'}, {"dump-raw-samples", no_argument, NULL, 'D'},
-        {"field-separator", required_argument, NULL, 'x'}, {"phys-data", no_argument, NULL, 'p'},
-        {"data-page-size", no_argument, NULL, OPT_PAGE_SIZE}, REPLAY_OPTIONS, {0},
+        {"type", required_argument, NULL, 't'},
+        {"sort", required_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},
+        {"hide-unresolved", no_argument, NULL, 'U'},
+        {"dump-raw-samples", no_argument, NULL, 'D'},
+        {"field-separator", required_argument, NULL, 'x'},
+        {"phys-data", no_argument, NULL, 'p'},
+        {"data-page-size", no_argument, NULL, OPT_PAGE_SIZE},
+        REPLAY_OPTIONS,
+        {0},
     };
     memory_view view = {.types = BOTH_TYPES};
     replay self = {.on_sample = on_sample, .context = &view};
@@ -140,12 +160,16 @@ static int mem_report(int argc, char **argv) {
         }
     }
     if (optind < argc) usage_error("give the recording with -i", argv[optind]);
-    if (view.dump ? json || sort || (view.separator && !*view.separator) : view.separator != NULL) usage_error("-x needs -D and a separator, and -D excludes --json and --sort", NULL);
+    if (view.dump ? json || sort || (view.separator && !*view.separator) : view.separator != NULL)
+        usage_error("-x needs -D and a separator, and -D excludes --json and --sort", NULL);
     char keys[160];
-    snprintf(keys, sizeof keys, "%smem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked%s%s", view.types == PERFEV_MEM_STORE ? "" : "local_weight,",
-             view.physical ? ",phys_daddr" : "", view.page_size ? ",data_page_size" : "");
+    snprintf(keys, sizeof keys, "%smem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked%s%s",
+             view.types == PERFEV_MEM_STORE ? "" : "local_weight,", view.physical ? ",phys_daddr" : "",
+             view.page_size ? ",data_page_size" : "");
     int status = replay_open(&self);
-    if (!status && view.dump) printf("# PID, TID, IP, ADDR, %s%sLOCAL WEIGHT, DSRC, SYMBOL\n", view.physical ? "PHYS ADDR, " : "", view.page_size ? "DATA PAGE SIZE, " : "");
+    if (!status && view.dump)
+        printf("# PID, TID, IP, ADDR, %s%sLOCAL WEIGHT, DSRC, SYMBOL\n", view.physical ? "PHYS ADDR, " : "",
+               view.page_size ? "DATA PAGE SIZE, " : "");
     if (!status) status = view.dump ? replay_run(&self, NULL) : report_table(&self, sort ? sort : keys, json);
     replay_close(&self);
     return status;

@@ -3,7 +3,12 @@
 
 // The length of the printable UTF-8 character at text; 0 for a control character or a stray byte.
 static int printable_length(const unsigned char *text) {
-    int len = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
+    int len = *text < 0x80   ? 1
+              : *text < 0xc2 ? 0
+              : *text < 0xe0 ? 2
+              : *text < 0xf0 ? 3
+              : *text < 0xf5 ? 4
+                             : 0;
     uint32_t code = len == 1 ? *text : *text & (0x7fu >> len);
     for (int i = 1; i < len; i++) {
         if ((text[i] & 0xc0) != 0x80) return 0;
@@ -60,7 +65,8 @@ void put_json_member(FILE *out, const char *key, const char *text) {
 }
 
 void put_json_error(FILE *out, const perfev_error *error) {
-    fprintf(out, "{\"reason\":%u,\"code\":%d,\"offset\":%u,\"length\":%u", error->reason, error->code, error->offset, error->length);
+    fprintf(out, "{\"reason\":%u,\"code\":%d,\"offset\":%u,\"length\":%u", error->reason, error->code,
+            error->offset, error->length);
     put_json_member(out, "message", error->message);
     put_json_member(out, "hint", error->hint);
     fputc('}', out);

@@ -7,15 +7,17 @@
 static const char HELP[] =
     "usage: perfev record [OPTIONS] [--] [COMMAND...]\n\n"
     "Samples until the command or the targets end, or Ctrl-C.\n\n"
-    "  -e, --event EVENTS    what to sample; may be repeated (default: cycles, or a clock if there are none)\n"
+    "  -e, --event EVENTS    what to sample; may be repeated (default: cycles, or a clock if there are "
+    "none)\n"
     "  -F, --freq HZ         samples a second, or max (default: 4000)\n"
     "  -c, --count N         one sample in N occurrences\n"
     "  -g                    record call chains, by frame pointers\n"
     "      --call-graph HOW  fp, dwarf[,BYTES] or lbr\n"
-    "  -d, --data            record data addresses and mappings; --phys-data and --data-page-size add more\n" TARGET_HELP
-    "  -m, --mmap-pages N    each ring's size in pages, or in bytes with K, M or G\n"
+    "  -d, --data            record data addresses and mappings; --phys-data and --data-page-size add "
+    "more\n" TARGET_HELP "  -m, --mmap-pages N    each ring's size in pages, or in bytes with K, M or G\n"
     "  -k, --clockid CLOCK   monotonic, monotonic_raw, realtime, boottime, tai or perf\n"
-    "  -o, --output FILE     where to write; - is standard output (default: perf.data). An old one becomes FILE.old\n"
+    "  -o, --output FILE     where to write; - is standard output (default: perf.data). An old one becomes "
+    "FILE.old\n"
     "  -q, --quiet           print only errors\n\n"
     "The exit status is the command's.\n";
 
@@ -59,7 +61,8 @@ static uint64_t parse_freq(char *text) {
 static uint32_t parse_ring_size(char *text) {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     bool in_bytes = strpbrk(text, "kKmMgG");
-    return (uint32_t)(in_bytes ? parse_number("-m", text, MAX_RING_BYTES, true) : page * parse_number("-m", text, MAX_RING_BYTES / page, false));
+    return (uint32_t)(in_bytes ? parse_number("-m", text, MAX_RING_BYTES, true)
+                               : page * parse_number("-m", text, MAX_RING_BYTES / page, false));
 }
 
 bool record_option(recording *self, int option) {
@@ -73,7 +76,9 @@ bool record_option(recording *self, int option) {
     case 'm': opts->ring_bytes = parse_ring_size(optarg); return true;
     case 'k': opts->clock = parse_clock(optarg); return true;
     case 'o': self->path = optarg; return true;
-    case 'd': opts->sample |= PERFEV_SAMPLE_ADDR | PERFEV_SAMPLE_DATA_SRC, opts->flags |= PERFEV_DATA_MAPS; return true;
+    case 'd':
+        opts->sample |= PERFEV_SAMPLE_ADDR | PERFEV_SAMPLE_DATA_SRC, opts->flags |= PERFEV_DATA_MAPS;
+        return true;
     case OPT_PHYS_DATA: opts->sample |= PERFEV_SAMPLE_PHYS_ADDR; return true;
     case OPT_PAGE_SIZE: opts->sample |= PERFEV_SAMPLE_DATA_PAGE_SIZE; return true;
     case 'q': self->quiet = true; return true;
@@ -85,7 +90,8 @@ static bool has_tracepoint(const char *spec) {
     perfev_events *events;
     bool found = false;
     if (perfev_events_new(NULL, &events) == 0 && strchr(spec, ':') && perfev_events_add(events, spec) >= 0)
-        for (int i = 0; !found && i < perfev_events_count(events); i++) found = perfev_events_get(events, i)->flags & PERFEV_EVENT_TRACEPOINT;
+        for (int i = 0; !found && i < perfev_events_count(events); i++)
+            found = perfev_events_get(events, i)->flags & PERFEV_EVENT_TRACEPOINT;
     perfev_events_close(events);
     return found;
 }
@@ -135,14 +141,16 @@ static int copy_records(recording *self, perfev_writer *writer, bool shows_progr
     perfev_monitor *monitor = self->target.monitor;
     double shown = seconds_now();
     int drained;
-    while ((drained = perfev_drain_raw(monitor, shows_progress ? 250 : -1, write_span, writer)) >= 0 || (drained == -EINTR && !target_is_stopped(&self->target))) {
+    while ((drained = perfev_drain_raw(monitor, shows_progress ? 250 : -1, write_span, writer)) >= 0 ||
+           (drained == -EINTR && !target_is_stopped(&self->target))) {
         if (!shows_progress || seconds_now() - shown < 0.25) continue;
         put_totals(monitor, "\r\033[K");
         shown = seconds_now();
     }
     if (drained != -EINTR) return drained;
     perfev_disable(monitor);
-    while ((drained = perfev_drain_raw(monitor, 0, write_span, writer)) > 0) {}
+    while ((drained = perfev_drain_raw(monitor, 0, write_span, writer)) > 0) {
+    }
     return drained;
 }
 
@@ -164,14 +172,17 @@ int record_run(recording *self, char **command) {
     static const int32_t OUTPUT_TO_ERROR[] = {-1, STDERR_FILENO, -1};
     if (!self->path) self->path = "perf.data";
     bool is_piped = !strcmp(self->path, "-");
-    if (is_piped && isatty(STDOUT_FILENO)) usage_error("a recording is not for a terminal: redirect it", NULL);
+    if (is_piped && isatty(STDOUT_FILENO))
+        usage_error("a recording is not for a terminal: redirect it", NULL);
     if (self->target.opts.period && self->target.opts.freq) usage_error("give -c or -F, not both", NULL);
     int status = target_prepare(&self->target, command, is_piped ? OUTPUT_TO_ERROR : NULL), fd = -1;
     char *old = NULL;
     perfev_writer *writer = NULL;
     if (!status) status = open_sampler(self);
     if (!status && (fd = create_output(self->path, &old)) < 0) status = system_error("create", self->path);
-    if (!status && perfev_writer_open(fd, self->target.monitor, is_piped ? PERFEV_WRITER_PIPE : 0, &writer) < 0) status = library_error(NULL);
+    if (!status &&
+        perfev_writer_open(fd, self->target.monitor, is_piped ? PERFEV_WRITER_PIPE : 0, &writer) < 0)
+        status = library_error(NULL);
     if (!status) status = target_start(&self->target);
     // Nothing was recorded, so the last recording keeps its name.
     if (status && old) rename(old, self->path);
@@ -186,6 +197,8 @@ int record_run(recording *self, char **command) {
 int record_main(int argc, char **argv) {
     static const struct option OPTIONS[] = {RECORD_OPTIONS, {0}};
     recording self = {0};
-    for (int option; (option = next_option(argc, argv, "+i" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;) record_option(&self, option);
+    for (int option;
+         (option = next_option(argc, argv, "+i" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;)
+        record_option(&self, option);
     return record_run(&self, argv + optind);
 }

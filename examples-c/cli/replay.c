@@ -22,7 +22,8 @@ int replay_open(replay *self) {
     if (fd < 0) return system_error("open", self->path);
     perfev_opts opts = {.size = sizeof opts, .cpus = self->cpus};
     // A recording chooses which files are opened for their symbols.
-    if (is_named && !self->force && !fstat(fd, &file) && S_ISREG(file.st_mode) && file.st_uid && file.st_uid != geteuid()) {
+    if (is_named && !self->force && !fstat(fd, &file) && S_ISREG(file.st_mode) && file.st_uid &&
+        file.st_uid != geteuid()) {
         fputs("perfev: the recording belongs to another user\n  hint: if you trust it, give -f\n", stderr);
         status = EXIT_FAILURE;
     } else if (perfev_open_file(fd, &opts, &self->monitor) < 0) {
@@ -34,7 +35,8 @@ int replay_open(replay *self) {
 
 static int on_record(void *context, const perfev_record *record) {
     replay *self = context;
-    if (record->type == PERFEV_RECORD_SAMPLE && self->on_sample && !self->on_sample(self, record)) return ferror(stdout);
+    if (record->type == PERFEV_RECORD_SAMPLE && self->on_sample && !self->on_sample(self, record))
+        return ferror(stdout);
     if (perfev_report_add(self->report, record) == 0) return 0;
     return library_error(NULL);
 }
@@ -46,7 +48,8 @@ int replay_run(replay *self, const char *keys) {
         return perfev_last_error()->reason == PERFEV_REASON_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
     }
     int drained;
-    while ((drained = perfev_drain(self->monitor, -1, on_record, self)) >= 0) {}
+    while ((drained = perfev_drain(self->monitor, -1, on_record, self)) >= 0) {
+    }
     fflush(stdout);
     return drained == -ENODATA ? 0 : drained == -ECANCELED ? EXIT_FAILURE : library_error(NULL);
 }

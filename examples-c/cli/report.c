@@ -5,8 +5,10 @@
 static const char HELP[] =
     "usage: perfev report [OPTIONS]\n\n"
     "Totals a recording's samples, event by event.\n\n" REPLAY_HELP
-    "  -s, --sort KEYS       total by these (default: comm,dso,sym): comm, pid, tid, cpu, event, sym, dso, stack,\n"
-    "                        local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked, blocked, phys_daddr,\n"
+    "  -s, --sort KEYS       total by these (default: comm,dso,sym): comm, pid, tid, cpu, event, sym, dso, "
+    "stack,\n"
+    "                        local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked, blocked, "
+    "phys_daddr,\n"
     "                        data_page_size\n"
     "      --folded          one line for each call chain, with its samples, for flame graphs\n"
     "  -j, --json            one object a line\n\n"
@@ -54,9 +56,11 @@ static void put_table(perfev_report *report, columns *layout) {
 static void put_objects(perfev_report *report, const columns *layout) {
     const perfev_row *row;
     for (size_t rank = 0; (row = perfev_report_row(report, rank)); rank++) {
-        printf("{\"share\":%.6f,\"samples\":%" PRIu64 ",\"period\":%" PRIu64 ",\"weight\":%" PRIu64, row->share, row->samples, row->period, row->weight);
+        printf("{\"share\":%.6f,\"samples\":%" PRIu64 ",\"period\":%" PRIu64 ",\"weight\":%" PRIu64,
+               row->share, row->samples, row->period, row->weight);
         for (uint32_t i = 0; i < layout->count; i++)
-            if (i == 0 || strcmp(layout->names[i], "event")) put_json_member(stdout, layout->names[i], row->values[i]);
+            if (i == 0 || strcmp(layout->names[i], "event"))
+                put_json_member(stdout, layout->names[i], row->values[i]);
         puts("}");
     }
 }
@@ -73,7 +77,8 @@ int report_table(replay *self, const char *keys, bool json) {
     int status = replay_run(self, all_keys);
     columns layout = {0};
     for (char *at = all_keys; *at; at++) *at = (char)tolower((unsigned char)*at);
-    for (char *key = strtok(all_keys, ", \t\r\n"); key && layout.count < MAX_COLUMNS; key = strtok(NULL, ", \t\r\n")) {
+    for (char *key = strtok(all_keys, ", \t\r\n"); key && layout.count < MAX_COLUMNS;
+         key = strtok(NULL, ", \t\r\n")) {
         layout.widths[layout.count] = (int)strlen(key);
         layout.names[layout.count++] = key;
     }
@@ -87,7 +92,8 @@ static int fold(replay *self) {
     int status = replay_run(self, "event,comm,stack");
     const perfev_row *row, *first = perfev_report_row(self->report, 0);
     bool has_several_events = false;
-    for (size_t rank = 0; (row = perfev_report_row(self->report, rank)); rank++) has_several_events |= strcmp(row->values[0], first->values[0]) != 0;
+    for (size_t rank = 0; (row = perfev_report_row(self->report, rank)); rank++)
+        has_several_events |= strcmp(row->values[0], first->values[0]) != 0;
     for (size_t rank = 0; (row = perfev_report_row(self->report, rank)); rank++) {
         // Each event gets a root of its own, as their samples do not add up.
         for (int i = !has_several_events; i < 2; i++) {
@@ -106,7 +112,11 @@ static int fold(replay *self) {
 
 int report_main(int argc, char **argv) {
     static const struct option OPTIONS[] = {
-        {"sort", required_argument, NULL, 's'}, {"folded", no_argument, NULL, OPT_FOLDED}, {"json", no_argument, NULL, 'j'}, REPLAY_OPTIONS, {0},
+        {"sort", required_argument, NULL, 's'},
+        {"folded", no_argument, NULL, OPT_FOLDED},
+        {"json", no_argument, NULL, 'j'},
+        REPLAY_OPTIONS,
+        {0},
     };
     replay self = {0};
     const char *keys = NULL;

@@ -1,22 +1,24 @@
 // perfev resolve: the attrs that an event string stands for.
 #include "cli.h"
 
-static const char HELP[] = "usage: perfev resolve [--json] [--root DIR] EVENTS\n\n"
-                           "Shows each event's parts and their attrs, or points at the fault. It opens nothing.\n\n"
-                           "  -j, --json            one object\n"
-                           "      --root DIR        resolve for the machine whose sys/ is in DIR\n\n"
-                           "The exit status is 1 if the string does not resolve.\n";
+static const char HELP[] =
+    "usage: perfev resolve [--json] [--root DIR] EVENTS\n\n"
+    "Shows each event's parts and their attrs, or points at the fault. It opens nothing.\n\n"
+    "  -j, --json            one object\n"
+    "      --root DIR        resolve for the machine whose sys/ is in DIR\n\n"
+    "The exit status is 1 if the string does not resolve.\n";
 
 // By byte and bit, as the kernel headers at hand may be older than the attr.
 static const struct {
     const char *name;
     unsigned byte, bit, width;
 } FIELDS[] = {
-    {"type", 0, 0, 32}, {"config", 8, 0, 64}, {"config1", 56, 0, 64}, {"config2", 64, 0, 64}, {"config3", 128, 0, 64},
-    {"bp_type", 52, 0, 32}, {"sample_period", 16, 0, 64}, {"freq", 40, 10, 1}, {"sample_type", 24, 0, 64},
-    {"pinned", 40, 2, 1}, {"exclusive", 40, 3, 1}, {"exclude_user", 40, 4, 1}, {"exclude_kernel", 40, 5, 1},
-    {"exclude_hv", 40, 6, 1}, {"exclude_idle", 40, 7, 1}, {"precise_ip", 40, 15, 2}, {"exclude_host", 40, 19, 1},
-    {"exclude_guest", 40, 20, 1},
+    {"type", 0, 0, 32},           {"config", 8, 0, 64},        {"config1", 56, 0, 64},
+    {"config2", 64, 0, 64},       {"config3", 128, 0, 64},     {"bp_type", 52, 0, 32},
+    {"sample_period", 16, 0, 64}, {"freq", 40, 10, 1},         {"sample_type", 24, 0, 64},
+    {"pinned", 40, 2, 1},         {"exclusive", 40, 3, 1},     {"exclude_user", 40, 4, 1},
+    {"exclude_kernel", 40, 5, 1}, {"exclude_hv", 40, 6, 1},    {"exclude_idle", 40, 7, 1},
+    {"precise_ip", 40, 15, 2},    {"exclude_host", 40, 19, 1}, {"exclude_guest", 40, 20, 1},
 };
 
 static void put_attr(const perfev_part *part, bool json) {
@@ -27,7 +29,8 @@ static void put_attr(const perfev_part *part, bool json) {
         // Most JSON readers lose the low bits of a large number.
         bool is_hex = FIELDS[i].width == 64 && strcmp(FIELDS[i].name, "sample_period");
         if (json) printf(is_hex ? ",\"%s\":\"0x%" PRIx64 "\"" : ",\"%s\":%" PRIu64, FIELDS[i].name, value);
-        if (!json && (value || i < 2)) printf(is_hex ? " %s=0x%" PRIx64 : " %s=%" PRIu64, FIELDS[i].name, value);
+        if (!json && (value || i < 2))
+            printf(is_hex ? " %s=0x%" PRIx64 : " %s=%" PRIu64, FIELDS[i].name, value);
     }
 }
 
@@ -37,7 +40,8 @@ static void put_object(const perfev_event *event) {
     put_json_member(stdout, "unit", event->unit);
     fputs(",\"parts\":[", stdout);
     for (uint32_t i = 0; i < event->n_parts; i++) {
-        printf("%s{\"auxiliary\":%s", i ? "," : "", event->parts[i]->flags & PERFEV_PART_AUXILIARY ? "true" : "false");
+        printf("%s{\"auxiliary\":%s", i ? "," : "",
+               event->parts[i]->flags & PERFEV_PART_AUXILIARY ? "true" : "false");
         put_json_member(stdout, "pmu", event->parts[i]->pmu);
         put_json_member(stdout, "cpus", event->parts[i]->cpus);
         put_attr(event->parts[i], true);
@@ -45,7 +49,8 @@ static void put_object(const perfev_event *event) {
     }
     fputs("],\"fields\":[", stdout);
     for (uint32_t i = 0; i < event->n_fields; i++) {
-        printf("%s{\"offset\":%u,\"size\":%u", i ? "," : "", event->fields[i]->offset, event->fields[i]->n_bytes);
+        printf("%s{\"offset\":%u,\"size\":%u", i ? "," : "", event->fields[i]->offset,
+               event->fields[i]->n_bytes);
         put_json_member(stdout, "name", event->fields[i]->name);
         put_json_member(stdout, "type", event->fields[i]->declaration);
         putchar('}');
@@ -63,7 +68,8 @@ static void put_lines(const perfev_event *event, uint32_t index) {
         const perfev_part *part = event->parts[i];
         fputs("\n    ", stdout);
         put_text(stdout, part->pmu);
-        printf("%s%s%s:", *part->cpus ? " on CPUs " : "", part->cpus, part->flags & PERFEV_PART_AUXILIARY ? ", auxiliary" : "");
+        printf("%s%s%s:", *part->cpus ? " on CPUs " : "", part->cpus,
+               part->flags & PERFEV_PART_AUXILIARY ? ", auxiliary" : "");
         put_attr(part, false);
     }
     for (uint32_t i = 0; i < event->n_fields; i++) {

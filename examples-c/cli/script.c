@@ -1,9 +1,10 @@
 // perfev script: a recording's samples, one by one.
 #include "cli.h"
 
-static const char HELP[] = "usage: perfev script [OPTIONS]\n\n"
-                           "Prints each sample in time order: name, thread, CPU, time, period, event, a tracepoint's fields,\n"
-                           "and the address or the call chain with symbols.\n\n" REPLAY_HELP;
+static const char HELP[] =
+    "usage: perfev script [OPTIONS]\n\n"
+    "Prints each sample in time order: name, thread, CPU, time, period, event, a tracepoint's fields,\n"
+    "and the address or the call chain with symbols.\n\n" REPLAY_HELP;
 
 static void put_address(perfev_report *report, int32_t pid, uint64_t address, bool is_return_address) {
     // A call may be its function's last instruction.
@@ -43,12 +44,15 @@ static void put_field(const perfev_field *field, const perfev_record *sample) {
 }
 
 static bool put_sample(replay *self, const perfev_record *sample) {
-    const perfev_event *event = sample->event == PERFEV_NO_EVENT ? NULL : perfev_events_get(perfev_get_events(self->monitor), sample->event);
+    const perfev_event *event = sample->event == PERFEV_NO_EVENT
+                                    ? NULL
+                                    : perfev_events_get(perfev_get_events(self->monitor), sample->event);
     const char *name = perfev_report_thread_name(self->report, sample->tid);
     *name ? put_text(stdout, name) : sample->tid ? printf(":%d", sample->tid) : printf("swapper");
     printf(" %7d ", sample->tid);
     if (sample->fields & PERFEV_SAMPLE_CPU) printf("[%03d] ", sample->cpu);
-    printf("%" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " ", sample->time / 1000000000, sample->time / 1000 % 1000000, sample->period);
+    printf("%" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " ", sample->time / 1000000000,
+           sample->time / 1000 % 1000000, sample->period);
     put_text(stdout, event ? event->name : "[unknown]");
     putchar(':');
     for (uint32_t i = 0; event && i < event->n_fields; i++)
@@ -59,7 +63,8 @@ static bool put_sample(replay *self, const perfev_record *sample) {
     for (uint32_t i = 0; i < sample->n_callchain; i++) {
         if (sample->callchain[i] >= PERFEV_CONTEXT_MIN) continue;
         putchar('\t');
-        put_address(self->report, sample->pid, sample->callchain[i], i && sample->callchain[i - 1] < PERFEV_CONTEXT_MIN);
+        put_address(self->report, sample->pid, sample->callchain[i],
+                    i && sample->callchain[i - 1] < PERFEV_CONTEXT_MIN);
     }
     if (sample->n_callchain) putchar('\n');
     return !ferror(stdout);
@@ -68,7 +73,8 @@ static bool put_sample(replay *self, const perfev_record *sample) {
 int script_main(int argc, char **argv) {
     static const struct option OPTIONS[] = {REPLAY_OPTIONS, {0}};
     replay self = {.on_sample = put_sample};
-    for (int option; (option = next_option(argc, argv, REPLAY_LETTERS, OPTIONS, HELP)) != -1;) replay_option(&self, option);
+    for (int option; (option = next_option(argc, argv, REPLAY_LETTERS, OPTIONS, HELP)) != -1;)
+        replay_option(&self, option);
     if (optind < argc) usage_error("give the recording with -i", argv[optind]);
     int status = replay_open(&self);
     if (!status) status = replay_run(&self, NULL);

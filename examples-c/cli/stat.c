@@ -8,18 +8,26 @@ static const char HELP[] =
     "  -I, --interval-print MS   print each interval's counts\n"
     "  -A, --no-aggr         a row for each CPU\n"
     "      --per-thread      a row for each thread that exists at the start\n"
-    "  -x, --field-separator SEP   CSV: [time,][CPU,][thread,]value,unit,event,running ns,running %,ratio,its unit\n"
+    "  -x, --field-separator SEP   CSV: [time,][CPU,][thread,]value,unit,event,running ns,running "
+    "%,ratio,its unit\n"
     "  -j, --json            one object a line\n"
     "  -o, --output FILE     print to this file; - is standard output\n\n"
     "The exit status is the command's.\n";
 
-static const char DEFAULT_EVENTS[] = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+static const char DEFAULT_EVENTS[] =
+    "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 
 enum { OPT_PER_THREAD = OPT_FIRST_OWN };
 static const struct option OPTIONS[] = {
-    {"event", required_argument, NULL, 'e'}, {"interval-print", required_argument, NULL, 'I'}, {"no-aggr", no_argument, NULL, 'A'},
-    {"per-thread", no_argument, NULL, OPT_PER_THREAD}, {"field-separator", required_argument, NULL, 'x'},
-    {"json", no_argument, NULL, 'j'}, {"output", required_argument, NULL, 'o'}, TARGET_OPTIONS, {0},
+    {"event", required_argument, NULL, 'e'},
+    {"interval-print", required_argument, NULL, 'I'},
+    {"no-aggr", no_argument, NULL, 'A'},
+    {"per-thread", no_argument, NULL, OPT_PER_THREAD},
+    {"field-separator", required_argument, NULL, 'x'},
+    {"json", no_argument, NULL, 'j'},
+    {"output", required_argument, NULL, 'o'},
+    TARGET_OPTIONS,
+    {0},
 };
 
 static int open_counters(target *self, const char *spec) {
@@ -53,7 +61,9 @@ static void put_notes(const count_table *table, FILE *out) {
     for (int i = 0; i < perfev_events_count(table->events); i++) {
         const perfev_event *event = perfev_events_get(table->events, i);
         if (!*event->note || event->flags & PERFEV_EVENT_SUBSTITUTED) continue;
-        if (last && (event->error && last->error ? !strcmp(event->error->hint, last->error->hint) : !strcmp(event->note, last->note))) continue;
+        if (last && (event->error && last->error ? !strcmp(event->error->hint, last->error->hint)
+                                                 : !strcmp(event->note, last->note)))
+            continue;
         fputs("note: ", out);
         if (!event->error) put_text(out, event->name), fputs(": ", out);
         fprintf(out, "%s\n", event->note);
@@ -70,7 +80,8 @@ static int count(target *self, count_table *table, int interval_ms) {
     double started = seconds_now(), last = started;
     int status = target_start(self);
     if (status) return status;
-    if (table->by & PERFEV_BY_THREAD && perfev_read(self->monitor, table->by, table->rows, n_rows) >= 0) read_thread_names(table);
+    if (table->by & PERFEV_BY_THREAD && perfev_read(self->monitor, table->by, table->rows, n_rows) >= 0)
+        read_thread_names(table);
     bool is_for_people = !table->json && !table->separator;
     for (uint64_t intervals = 1, is_over = false; !is_over;) {
         double left_ms = (started - seconds_now()) * 1000 + (double)intervals * interval_ms;
@@ -79,7 +90,8 @@ static int count(target *self, count_table *table, int interval_ms) {
         is_over = ended == 1 || target_is_stopped(self);
         if (ended == -EINTR && !is_over) continue;
         if (is_over) perfev_disable(self->monitor);
-        if (perfev_read(self->monitor, table->by | PERFEV_AND_RESET, table->rows, n_rows) < 0) return library_error(NULL);
+        if (perfev_read(self->monitor, table->by | PERFEV_AND_RESET, table->rows, n_rows) < 0)
+            return library_error(NULL);
         double now = seconds_now();
         if (is_for_people && !interval_ms) fputc('\n', table->out);
         put_counts(table, now - started, now - last);
@@ -97,7 +109,8 @@ int stat_main(int argc, char **argv) {
     char *spec = NULL;
     const char *path = NULL;
     int interval_ms = 0;
-    for (int option; (option = next_option(argc, argv, "+e:I:Ax:jo:i" TARGET_LETTERS, OPTIONS, HELP)) != -1;) {
+    for (int option;
+         (option = next_option(argc, argv, "+e:I:Ax:jo:i" TARGET_LETTERS, OPTIONS, HELP)) != -1;) {
         switch (option) {
         case 'e': spec = appended(spec, optarg); break;
         case 'I': interval_ms = (int)parse_number("-I", optarg, INT32_MAX - 1, false); break;
@@ -109,13 +122,16 @@ int stat_main(int argc, char **argv) {
         default: target_option(&self, option);
         }
     }
-    if (table.separator && (!*table.separator || table.json)) usage_error("-x needs a separator, and excludes --json", NULL);
+    if (table.separator && (!*table.separator || table.json))
+        usage_error("-x needs a separator, and excludes --json", NULL);
     table.has_intervals = interval_ms != 0;
     int status = target_prepare(&self, argv + optind, NULL);
-    if (table.by & PERFEV_BY_THREAD && self.opts.scope >= PERFEV_SCOPE_SYSTEM) usage_error("--per-thread needs -p, -t or a command, without -a", NULL);
+    if (table.by & PERFEV_BY_THREAD && self.opts.scope >= PERFEV_SCOPE_SYSTEM)
+        usage_error("--per-thread needs -p, -t or a command, without -a", NULL);
     if (table.by & PERFEV_BY_CPU && !self.opts.cpus) self.opts.cpus = "all";
     if (!status) status = open_counters(&self, spec ? spec : DEFAULT_EVENTS);
-    if (!status && path && !(table.out = strcmp(path, "-") ? fopen(path, "we") : stdout)) status = system_error("create", path);
+    if (!status && path && !(table.out = strcmp(path, "-") ? fopen(path, "we") : stdout))
+        status = system_error("create", path);
     // Unbuffered, a row would be torn by the command's own output.
     if (!status && table.out == stderr) setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     if (!status) status = finish_output(table.out, count(&self, &table, interval_ms));

@@ -47,7 +47,8 @@ int target_prepare(target *self, char **command, const int32_t *stdio) {
     if (has_ids && (self->all_cpus || opts->cgroup)) usage_error("-p and -t exclude -a and -G", NULL);
     if (*command) {
         perfev_command_opts how = {.size = sizeof how, .stdio = stdio};
-        if (perfev_command_spawn((const char *const *)command, &how, &self->command) < 0) return library_error(NULL);
+        if (perfev_command_spawn((const char *const *)command, &how, &self->command) < 0)
+            return library_error(NULL);
         self->command_pid = perfev_command_pid(self->command);
     }
     if (!has_ids && (self->all_cpus || opts->cgroup || opts->cpus || !*command)) {
@@ -63,7 +64,8 @@ int target_prepare(target *self, char **command, const int32_t *stdio) {
     if (!(opts->flags & PERFEV_NO_INHERIT)) opts->flags |= PERFEV_INHERIT;
     // The library leaves this limit to its host. The command, which is already forked, keeps its own.
     struct rlimit files;
-    if (!getrlimit(RLIMIT_NOFILE, &files)) setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (!getrlimit(RLIMIT_NOFILE, &files))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return 0;
 }
 
@@ -77,7 +79,8 @@ int target_start(target *self) {
     to_interrupt = self->monitor;
     for (size_t i = 0; i < LENGTH(SIGNALS); i++) {
         struct sigaction before, action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP};
-        bool under_nohup = SIGNALS[i] == SIGHUP && !sigaction(SIGHUP, NULL, &before) && before.sa_handler == SIG_IGN;
+        bool under_nohup =
+            SIGNALS[i] == SIGHUP && !sigaction(SIGHUP, NULL, &before) && before.sa_handler == SIG_IGN;
         if (!under_nohup) sigaction(SIGNALS[i], &action, NULL);
     }
     if (!(self->opts.flags & PERFEV_ON_EXEC) && perfev_enable(self->monitor) < 0) return library_error(NULL);

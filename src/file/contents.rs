@@ -155,7 +155,11 @@ impl Contents {
         }
         // In a pipe, an attr whose first id is known brings more ids for that id's attr.
         let attr = attr_from(attr).ok_or_else(|| Error::format("an attr is malformed"))?;
-        let continued = ids.first().and_then(|id| self.owners.get(id)).copied().filter(|&owner| self.attrs[owner].attr == attr);
+        let continued = ids
+            .first()
+            .and_then(|id| self.owners.get(id))
+            .copied()
+            .filter(|&owner| self.attrs[owner].attr == attr);
         let index = continued.unwrap_or(self.attrs.len());
         self.attrs.extend(continued.is_none().then(|| Described { attr, ids: Vec::new(), name: None }));
         for id in ids {
@@ -173,10 +177,15 @@ impl Contents {
         let (head, bytes) = (words[0], words.as_bytes());
         let body = &bytes[8..record::size(head)];
         // Compression lets a small file describe itself at any length.
-        if matches!(kind(head), tool::ATTR | tool::FEATURE | tool::TRACING_DATA | tool::BUILD_ID | tool::EVENT_UPDATE) {
+        if matches!(
+            kind(head),
+            tool::ATTR | tool::FEATURE | tool::TRACING_DATA | tool::BUILD_ID | tool::EVENT_UPDATE
+        ) {
             self.described_bytes += bytes.len() as u64;
             if self.described_bytes > MAX_DESCRIPTION_BYTES {
-                return Err(Error::limit(format!("the recording describes itself in more than {MAX_DESCRIPTION_BYTES} bytes of records")));
+                return Err(Error::limit(format!(
+                    "the recording describes itself in more than {MAX_DESCRIPTION_BYTES} bytes of records"
+                )));
             }
         }
         match (kind(head), words) {

@@ -150,7 +150,9 @@ impl Reader {
                 Supply::Enough
                     if kind(self.records.words[0]) >= record::FIRST_TOOL_TYPE
                         && self.contents.absorb(&self.records.words)? => {}
-                Supply::Exhausted if self.header.is_some() && self.pipe().is_some() => return self.records.input.buffer_the_rest(deadline),
+                Supply::Exhausted if self.header.is_some() && self.pipe().is_some() => {
+                    return self.records.input.buffer_the_rest(deadline);
+                }
                 supply => return Ok(supply),
             }
         };
@@ -223,14 +225,16 @@ impl Reader {
             let Self { catalog, cpus, tally, delivered_time, final_losses, .. } = self;
             let mut deliver = |time: Option<u64>, words: &[u64]| {
                 match (kind(words[0]), words) {
-(PERFEV_RECORD_SAMPLE, _) => {}
-// At its end, perf repeats the rings' losses in these, without a time.
-(PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..]) if record::misc(head) == 0 && catalog.time_of(words) == Some(0) => {
-*final_losses = final_losses.saturating_add(lost);
-tally.lost_kernel.fetch_max(*final_losses, Relaxed);
-}
-_ => tally.note(words),
-}
+                    (PERFEV_RECORD_SAMPLE, _) => {}
+                    // At its end, perf repeats the rings' losses in these, without a time.
+                    (PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..])
+                        if record::misc(head) == 0 && catalog.time_of(words) == Some(0) =>
+                    {
+                        *final_losses = final_losses.saturating_add(lost);
+                        tally.lost_kernel.fetch_max(*final_losses, Relaxed);
+                    }
+                    _ => tally.note(words),
+                }
                 if cpus
                     .as_ref()
                     .is_some_and(|cpus| cpu_of(catalog, words).is_some_and(|cpu| !cpus.contains(cpu)))

@@ -132,18 +132,18 @@ pub fn trace_preamble(events: &Events, conversion: Option<TimeConversion>) -> Ve
     let Some(spe) = events.list.iter().flat_map(|event| &event.parts).find(|part| part.is_spe()) else {
         return Vec::new();
     };
-    let mut words = Vec::new();
-    if let Some(TimeConversion { shift, mult, zero, cycles, mask }) = conversion {
-        words.extend([
-            crate::record::header(tool::TIME_CONV, 0, 56),
-            shift,
-            mult,
-            zero,
-            cycles,
-            mask,
-            1 | u64::from(mask != 0) << 8,
-        ]);
-    }
+    // Without this record perf divides by zero, so ticks stand for nanoseconds if nothing better is known.
+    let TimeConversion { shift, mult, zero, cycles, mask } =
+        conversion.unwrap_or(TimeConversion { mult: 1, ..TimeConversion::default() });
+    let mut words = vec![
+        crate::record::header(tool::TIME_CONV, 0, 56),
+        shift,
+        mult,
+        zero,
+        cycles,
+        mask,
+        1 | u64::from(mask != 0) << 8,
+    ];
     let has_a_ring_for_each_cpu = 1;
     words.extend([
         crate::record::header(tool::AUXTRACE_INFO, 0, 32),

@@ -78,8 +78,19 @@ impl Writer {
         let (layout, seen_paths) =
             (is_file.then(Layout::default), (flags & PERFEV_WRITER_NO_BUILD_IDS == 0).then(BTreeSet::new));
         let (buffer, given, build_ids, announced, events_version) = Default::default();
-        let mut writer =
-            Self { fd, source, layout, buffer, offset: 0, given, seen_paths, build_ids, announced, events_version, outcome: None };
+        let mut writer = Self {
+            fd,
+            source,
+            layout,
+            buffer,
+            offset: 0,
+            given,
+            seen_paths,
+            build_ids,
+            announced,
+            events_version,
+            outcome: None,
+        };
         writer.start().inspect_err(|error| writer.outcome = Some(Err(error.clone())))?;
         Ok(writer)
     }
@@ -132,12 +143,21 @@ impl Writer {
         self.announced.resize(stored.len().max(self.announced.len()), None);
         for (Stored { name, attr, ids }, announced) in stored.iter().zip(&mut self.announced) {
             let is_new = announced.is_none();
-            let (first, known) = announced.get_or_insert_with(|| (ids.first().copied(), ids.first().copied().into_iter().collect()));
+            let (first, known) = announced
+                .get_or_insert_with(|| (ids.first().copied(), ids.first().copied().into_iter().collect()));
             let news: Vec<u64> = ids.iter().copied().filter(|&id| known.insert(id)).collect();
-            for ids in news.chunks((MAX_RECORD_BYTES - 16 - attr.len()) / 8).chain((is_new && news.is_empty()).then_some(&[][..])) {
-                out.extend(tool_record(tool::ATTR, &[attr, first.as_slice().as_bytes(), ids.as_bytes()].concat()).unwrap_or_default());
+            for ids in news
+                .chunks((MAX_RECORD_BYTES - 16 - attr.len()) / 8)
+                .chain((is_new && news.is_empty()).then_some(&[][..]))
+            {
+                out.extend(
+                    tool_record(tool::ATTR, &[attr, first.as_slice().as_bytes(), ids.as_bytes()].concat())
+                        .unwrap_or_default(),
+                );
             }
-            let update = first.filter(|_| is_new).map(|id| built(|out| out.u64(tool::UPDATE_NAME).u64(id).padded(name.as_bytes())));
+            let update = first
+                .filter(|_| is_new)
+                .map(|id| built(|out| out.u64(tool::UPDATE_NAME).u64(id).padded(name.as_bytes())));
             out.extend(update.and_then(|body| tool_record(tool::EVENT_UPDATE, &body)).unwrap_or_default());
         }
         out

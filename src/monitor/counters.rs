@@ -198,7 +198,8 @@ impl Counters {
             for (member, slot) in
                 self.groups[instance.group].members.iter().zip(&mut self.slots[instance.slots.clone()])
             {
-                let value = if self.rows.event_has(member.event, PERFEV_EVENT_SNAPSHOT) { 0 } else { slot.now.value };
+                let value =
+                    if self.rows.event_has(member.event, PERFEV_EVENT_SNAPSHOT) { 0 } else { slot.now.value };
                 slot.baseline = Reading { value, ..slot.now };
             }
         }
@@ -249,15 +250,17 @@ impl Counters {
                     .site(instance.cpu, instance.tid));
             }
             // A tracepoint's program hangs on the tracepoint itself, where one copy sees every hit.
-            if matches!(attachment, Attachment::Program(_)) && self.rows.event_has(event, PERFEV_EVENT_TRACEPOINT) {
- host = Some(Arc::clone(fd));
- break;
- }
- }
- match host {
- Some(host) => self.program_hosts.push(host),
- None => self.attachments.push((event, attachment)),
- }
+            if matches!(attachment, Attachment::Program(_))
+                && self.rows.event_has(event, PERFEV_EVENT_TRACEPOINT)
+            {
+                host = Some(Arc::clone(fd));
+                break;
+            }
+        }
+        match host {
+            Some(host) => self.program_hosts.push(host),
+            None => self.attachments.push((event, attachment)),
+        }
         Ok(())
     }
 }

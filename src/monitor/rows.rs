@@ -147,8 +147,7 @@ impl Rows {
                 kept(PERFEV_BY_PART, cell.part),
             )
         };
-        let unopened =
-            (0..).zip(&self.events).filter(|(_, flags)| *flags & PERFEV_EVENT_NOT_OPENED != 0);
+        let unopened = (0..).zip(&self.events).filter(|(_, flags)| *flags & PERFEV_EVENT_NOT_OPENED != 0);
         let mut keys: Vec<(u32, i32, i32, i32)> =
             self.cells.iter().map(key).chain(unopened.map(|(event, _)| (event, -1, -1, -1))).collect();
         keys.sort_unstable();

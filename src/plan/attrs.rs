@@ -112,7 +112,9 @@ impl<'a> Setup<'a> {
         }
         if !keeps_read_format {
             // In a group's read, a live child's count of lost records replaces the total.
-            let would_hide_loss = attr.has(flag::INHERIT) && attr.sample_type & PERFEV_SAMPLE_READ == 0 && group.iter().any(|part| self.uses_ring(part));
+            let would_hide_loss = attr.has(flag::INHERIT)
+                && attr.sample_type & PERFEV_SAMPLE_READ == 0
+                && group.iter().any(|part| self.uses_ring(part));
             let bits = [
                 (FORMAT_TIME_ENABLED | FORMAT_TIME_RUNNING, true),
                 (FORMAT_GROUP, leads && group.len() > 1 && !would_hide_loss),

@@ -26,34 +26,38 @@
 // ---- runner.c ----
 
 void add_test(const char *file, const char *name, void (*run)(void));
-_Noreturn void fail(const char *file, int line, const char *format, ...) __attribute__((format(printf, 3, 4)));
+_Noreturn void fail(const char *file, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 // need is one word, which PERFEV_MAY_SKIP can list.
 _Noreturn void skip(const char *need, const char *why);
 
-#define TEST(name)                                                                                            \
-    static void name(void);                                                                                   \
-    __attribute__((constructor)) static void add_##name(void) { add_test(__FILE__, #name, name); }            \
+#define TEST(name)                                                                                           \
+    static void name(void);                                                                                  \
+    __attribute__((constructor)) static void add_##name(void) {                                              \
+        add_test(__FILE__, #name, name);                                                                     \
+    }                                                                                                        \
     static void name(void)
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, "%s", #condition))
-#define BETWEEN(value, low, high)                                                                             \
-    do {                                                                                                      \
-        long long value_ = (long long)(value), low_ = (long long)(low), high_ = (long long)(high);            \
-        if (value_ < low_ || value_ > high_) fail(__FILE__, __LINE__, "%s is %lld, not %lld to %lld", #value, value_, low_, high_); \
+#define BETWEEN(value, low, high)                                                                            \
+    do {                                                                                                     \
+        long long value_ = (long long)(value), low_ = (long long)(low), high_ = (long long)(high);           \
+        if (value_ < low_ || value_ > high_)                                                                 \
+            fail(__FILE__, __LINE__, "%s is %lld, not %lld to %lld", #value, value_, low_, high_);           \
     } while (0)
-#define EQUAL(value, expected)                                                                                \
-    do {                                                                                                      \
-        long long expected_ = (long long)(expected);                                                          \
-        BETWEEN(value, expected_, expected_);                                                                 \
+#define EQUAL(value, expected)                                                                               \
+    do {                                                                                                     \
+        long long expected_ = (long long)(expected);                                                         \
+        BETWEEN(value, expected_, expected_);                                                                \
     } while (0)
 #define OK(call) CHECK((call) >= 0)
 // The call fails for this reason, and its message or its hint has this text.
-#define FAILS(call, why, text)                                                                                \
-    do {                                                                                                      \
-        int result_ = (call);                                                                                 \
-        CHECK(result_ < 0 && result_ == perfev_last_error()->code);                                           \
-        EQUAL(perfev_last_error()->reason, PERFEV_REASON_##why);                                              \
-        CHECK(error_says(text));                                                                              \
+#define FAILS(call, why, text)                                                                               \
+    do {                                                                                                     \
+        int result_ = (call);                                                                                \
+        CHECK(result_ < 0 && result_ == perfev_last_error()->code);                                          \
+        EQUAL(perfev_last_error()->reason, PERFEV_REASON_##why);                                             \
+        CHECK(error_says(text));                                                                             \
     } while (0)
 
 // ---- needs.c: each skips the test if it cannot be met ----
@@ -71,7 +75,10 @@ void become_user(void);
 // ---- workloads.c ----
 
 #define OPTS(...) (&(perfev_opts){.size = sizeof(perfev_opts), __VA_ARGS__})
-#define ON_PID(pid) .n_pids = 1, .pids = (int32_t[]){pid}
+#define ON_PID(pid)                                                                                          \
+    .n_pids = 1, .pids = (int32_t[]) {                                                                       \
+        pid                                                                                                  \
+    }
 #define OPEN(spec, ...) open_or_fail(__FILE__, __LINE__, spec, OPTS(__VA_ARGS__))
 #define OPEN_FAILS(spec, opts, why, text) FAILS(perfev_open(spec, opts, &(perfev_monitor *){0}), why, text)
 

@@ -14,7 +14,8 @@ TEST(touching_n_fresh_pages_counts_n_faults) {
     fault(50);
     perfev_count faults = total_of(m, 1);
     BETWEEN(faults.value, 1000, 1000 + A_FEW);
-    CHECK(faults.status == PERFEV_COUNT_EXACT && faults.raw == faults.value && faults.event == 1 && faults.cpu == -1);
+    CHECK(faults.status == PERFEV_COUNT_EXACT && faults.raw == faults.value && faults.event == 1 &&
+          faults.cpu == -1);
     CHECK(faults.enabled_ns == faults.running_ns && total_of(m, 0).value > 0);
     BETWEEN(total_of(m, 2).value, 1000, faults.value);
 }
@@ -34,7 +35,8 @@ TEST(a_members_group_fd_is_its_leader) {
     BETWEEN(group[4], 100, 100 + A_FEW);
     EQUAL(total_of(m, 2).value, 0);
     OK(ioctl(member, PERF_EVENT_IOC_ID, &id));
-    CHECK(event_of(m, 1)->leader == 0 && event_of(m, 1)->parts[0]->n_ids == 1 && event_of(m, 1)->parts[0]->ids[0] == id);
+    CHECK(event_of(m, 1)->leader == 0 && event_of(m, 1)->parts[0]->n_ids == 1 &&
+          event_of(m, 1)->parts[0]->ids[0] == id);
 }
 
 TEST(user_and_kernel_mode_differ_where_they_should) {
@@ -71,7 +73,8 @@ TEST(the_caller_chooses_whether_new_threads_count_and_a_reset_forgets_them) {
 }
 
 TEST(intervals_lose_nothing_between_two_reads) {
-    perfev_monitor *m = OPEN("page-faults:u", .flags = PERFEV_INHERIT), *whole = OPEN("page-faults:u", .flags = PERFEV_INHERIT);
+    perfev_monitor *m = OPEN("page-faults:u", .flags = PERFEV_INHERIT),
+                   *whole = OPEN("page-faults:u", .flags = PERFEV_INHERIT);
     start_threads(0, 0);
     OK(perfev_enable(whole));
     OK(perfev_enable(m));
@@ -132,14 +135,16 @@ TEST(a_tracepoint_counts_n_of_n_and_takes_a_filter) {
 static volatile uint32_t watched;
 
 TEST(a_breakpoint_counts_n_of_n_and_the_slots_run_out) {
-    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST")) skip("32-bit", "the kernel cannot step a 32-bit program past a watchpoint");
+    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST"))
+        skip("32-bit", "the kernel cannot step a 32-bit program past a watchpoint");
     char spec[512];
     int len = snprintf(spec, sizeof spec, "mem:%p/4:w:u", (void *)&watched);
     perfev_monitor *m = OPEN(spec);
     OK(perfev_enable(m));
     for (int i = 0; i < 100; i++) watched = i;
     EQUAL(total_of(m, 0).value, 100);
-    for (int i = 0; i < 16; i++) len += snprintf(spec + len, sizeof spec - len, ",mem:%p/4:w:u", (void *)&watched);
+    for (int i = 0; i < 16; i++)
+        len += snprintf(spec + len, sizeof spec - len, ",mem:%p/4:w:u", (void *)&watched);
     OPEN_FAILS(spec, NULL, BUSY, "breakpoint slot");
 }
 
@@ -152,14 +157,16 @@ static void describe_probe(char *spec, size_t size, const char *kind) {
     unsigned long start, end, offset, address = (uintptr_t)probed;
     char line[512], path[256];
     while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "%lx-%lx %*s %lx %*s %*s %255[^\n]", &start, &end, &offset, path) == 4 && start <= address && address < end)
+        if (sscanf(line, "%lx-%lx %*s %lx %*s %*s %255[^\n]", &start, &end, &offset, path) == 4 &&
+            start <= address && address < end)
             snprintf(spec, size, "%s:%s:%#lx", kind, path, address - start + offset);
     fclose(maps);
 }
 
 TEST(a_uprobe_counts_n_of_n_and_is_never_inherited) {
     need_root();
-    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST")) skip("32-bit", "the kernel puts no probes into 32-bit code");
+    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST"))
+        skip("32-bit", "the kernel puts no probes into 32-bit code");
     char spec[400];
     describe_probe(spec, sizeof spec, "uprobe");
     OPEN_FAILS(spec, OPTS(.scope = PERFEV_SCOPE_PROCESS), UNSUPPORTED, "PERFEV_NO_INHERIT");
@@ -177,7 +184,8 @@ TEST(a_uprobe_counts_n_of_n_and_is_never_inherited) {
 
 TEST(the_msr_pmu_agrees_with_the_time_stamp_counter) {
     need_kernel_mode();
-    if (access("/sys/bus/event_source/devices/msr/events/tsc", F_OK)) skip("msr", "this machine has no msr PMU");
+    if (access("/sys/bus/event_source/devices/msr/events/tsc", F_OK))
+        skip("msr", "this machine has no msr PMU");
     OPEN_FAILS("msr/tsc/u", NULL, UNSUPPORTED, "takes no modifiers");
     OPEN_FAILS("msr/tsc,period=1000/", NULL, UNSUPPORTED, "cannot sample");
 #if defined(__x86_64__) || defined(__i386__)
@@ -194,7 +202,8 @@ TEST(the_msr_pmu_agrees_with_the_time_stamp_counter) {
 
 TEST(a_raw_attr_of_any_age_counts_in_its_group) {
     perfev_events *events;
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .exclude_kernel = 1};
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .exclude_kernel = 1};
     OK(perfev_events_new(NULL, &events));
     EQUAL(perfev_events_add_attr(events, NULL, &attr, -1), 0);
     attr.size = sizeof attr, attr.config = PERF_COUNT_SW_PAGE_FAULTS, attr.disabled = 1;

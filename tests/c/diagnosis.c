@@ -14,7 +14,8 @@ static bool has_pmu(void) {
 
 TEST(a_misspelt_event_is_pointed_at) {
     OPEN_FAILS("cs:u, page-fautls:u", NULL, UNKNOWN_EVENT, "did you mean 'page-faults'?");
-    CHECK(perfev_last_error()->offset == 6 && perfev_last_error()->length == 11 && perfev_last_error()->event == 1);
+    CHECK(perfev_last_error()->offset == 6 && perfev_last_error()->length == 11 &&
+          perfev_last_error()->event == 1);
     OPEN_FAILS("page-fautls", OPTS(.flags = PERFEV_PARTIAL | PERFEV_FALLBACK), UNKNOWN_EVENT, "page-faults");
     OPEN_FAILS("{cs,faults", NULL, SYNTAX, "'}'");
     OK(perfev_close(OPEN("  Page-Faults:u , TASK-CLOCK:u\r\n")));
@@ -29,8 +30,10 @@ TEST(a_missing_pmu_says_so_and_is_only_passed_over_on_request) {
     perfev_monitor *m = OPEN("{instructions,page-faults}:u,cpu/event=1/", .flags = PERFEV_PARTIAL);
     OK(perfev_enable(m));
     fault(10);
-    CHECK(total_of(m, 0).status == PERFEV_COUNT_NOT_OPENED && total_of(m, 2).status == PERFEV_COUNT_NOT_OPENED && total_of(m, 1).value >= 10);
-    CHECK(event_of(m, 0)->flags & PERFEV_EVENT_NOT_OPENED && event_of(m, 0)->error->reason == PERFEV_REASON_NO_PMU);
+    CHECK(total_of(m, 0).status == PERFEV_COUNT_NOT_OPENED &&
+          total_of(m, 2).status == PERFEV_COUNT_NOT_OPENED && total_of(m, 1).value >= 10);
+    CHECK(event_of(m, 0)->flags & PERFEV_EVENT_NOT_OPENED &&
+          event_of(m, 0)->error->reason == PERFEV_REASON_NO_PMU);
     m = OPEN("cycles:u", .flags = PERFEV_FALLBACK, .freq = 1000);
     CHECK(event_of(m, 0)->flags & PERFEV_EVENT_SUBSTITUTED && strstr(event_of(m, 0)->note, "task-clock"));
     OK(perfev_enable(m));
@@ -46,13 +49,17 @@ TEST(an_ordinary_user_is_told_which_right_is_missing) {
     OPEN_FAILS("page-faults", NULL, PERMISSION, "add :u");
     CHECK(error_says("kernel.perf_event_paranoid is 2") && perfev_last_error()->code == -EACCES);
     OPEN_FAILS("context-switches", NULL, PERMISSION, "PERFEV_SWITCHES");
-    OPEN_FAILS("cpu-clock:u", OPTS(.scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FALLBACK), PERMISSION, "perf_event_paranoid=0");
+    OPEN_FAILS("cpu-clock:u", OPTS(.scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FALLBACK), PERMISSION,
+               "perf_event_paranoid=0");
     CHECK(perfev_last_error()->cpu >= 0);
     OPEN_FAILS("page-faults:u", OPTS(ON_PID(1)), PERMISSION, "another user's");
     EQUAL(perfev_last_error()->tid, 1);
-    OPEN_FAILS("page-faults:u", OPTS(.period = 1, .sample = PERFEV_SAMPLE_PHYS_ADDR), PERMISSION, "physical addresses");
-    perfev_monitor *m = OPEN("page-faults,cs:u", .flags = PERFEV_FALLBACK, .period = 1, .sample = PERFEV_SAMPLE_CALLCHAIN);
-    CHECK(event_of(m, 0)->flags & PERFEV_EVENT_USER_ONLY && !(event_of(m, 1)->flags & PERFEV_EVENT_COMPROMISES));
+    OPEN_FAILS("page-faults:u", OPTS(.period = 1, .sample = PERFEV_SAMPLE_PHYS_ADDR), PERMISSION,
+               "physical addresses");
+    perfev_monitor *m =
+        OPEN("page-faults,cs:u", .flags = PERFEV_FALLBACK, .period = 1, .sample = PERFEV_SAMPLE_CALLCHAIN);
+    CHECK(event_of(m, 0)->flags & PERFEV_EVENT_USER_ONLY &&
+          !(event_of(m, 1)->flags & PERFEV_EVENT_COMPROMISES));
 }
 
 static void become_user_with_cap_perfmon(void) {
@@ -76,7 +83,8 @@ static void try_level(int level, bool with_cap_perfmon) {
     CHECK(!perfev_events_new(NULL, &tracepoint) && !perfev_events_add(tracepoint, "sched:sched_switch"));
     with_cap_perfmon ? become_user_with_cap_perfmon() : CHECK(!setuid(65534));
     perfev_monitor *m;
-    int with_payload = perfev_open_events(tracepoint, OPTS(.scope = PERFEV_SCOPE_SYSTEM, .period = 1, .sample = PERFEV_SAMPLE_RAW), &m);
+    int with_payload = perfev_open_events(
+        tracepoint, OPTS(.scope = PERFEV_SCOPE_SYSTEM, .period = 1, .sample = PERFEV_SAMPLE_RAW), &m);
     if (level == -1) OK(with_payload);
     if (level == 0) FAILS(with_payload, PERMISSION, "perf_event_paranoid=-1");
     if (level == 1) FAILS(with_payload, PERMISSION, "is 1, which forbids measuring a whole CPU");
@@ -99,10 +107,13 @@ TEST(each_paranoid_level_gives_its_own_message) {
 
 TEST(a_seccomp_filter_is_recognised) {
     struct sock_filter program[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(program), program}));
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+          !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(program), program}));
     OPEN_FAILS("cycles:u", NULL, PERMISSION, "seccomp filter");
 }
 
@@ -110,7 +121,8 @@ TEST(the_descriptor_limit_says_how_many_are_needed_and_allowed) {
     start_threads(99, 0);
     int before = count_fds();
     CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}));
-    OPEN_FAILS("{cs,faults}:u,task-clock:u", OPTS(.scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_PARTIAL), FD_LIMIT, "need 300 file descriptors");
+    OPEN_FAILS("{cs,faults}:u,task-clock:u", OPTS(.scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_PARTIAL),
+               FD_LIMIT, "need 300 file descriptors");
     CHECK(error_says("allowed 64") && count_fds() == before);
 }
 
@@ -121,8 +133,10 @@ TEST(tracefs_unmounted_forbidden_and_misspelt_are_three_errors) {
     perfev_events *events;
     CHECK(!perfev_events_new(NULL, &events) && !perfev_events_add(events, "sched:sched_switch"));
     char by_number[32];
-    snprintf(by_number, sizeof by_number, "tracepoint/config=%d/", (int)perfev_events_get(events, 0)->parts[0]->attr->config);
-    CHECK(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !mount("none", "/sys/kernel", "tmpfs", 0, "mode=700"));
+    snprintf(by_number, sizeof by_number, "tracepoint/config=%d/",
+             (int)perfev_events_get(events, 0)->parts[0]->attr->config);
+    CHECK(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+          !mount("none", "/sys/kernel", "tmpfs", 0, "mode=700"));
     OPEN_FAILS("sched:sched_switch", NULL, NO_TRACEFS, "mount -t tracefs");
     OK(perfev_close(OPEN(by_number)));
     CHECK(!setuid(65534));
@@ -131,11 +145,14 @@ TEST(tracefs_unmounted_forbidden_and_misspelt_are_three_errors) {
 
 TEST(a_rate_or_a_field_that_cannot_work_is_named) {
     OPEN_FAILS("cpu-clock:u", OPTS(.freq = 100000000), RATE, "perf_event_max_sample_rate");
-    CHECK(event_of(OPEN("cpu-clock:u", .freq = 100000000, .flags = PERFEV_FALLBACK), 0)->flags & PERFEV_EVENT_RATE_LOWERED);
+    CHECK(event_of(OPEN("cpu-clock:u", .freq = 100000000, .flags = PERFEV_FALLBACK), 0)->flags &
+          PERFEV_EVENT_RATE_LOWERED);
     OPEN_FAILS("cpu-clock:u", OPTS(.period = 1000), RATE, "10000 ns");
-    OPEN_FAILS("cpu-clock:u", OPTS(.freq = 99, .sample = PERFEV_SAMPLE_BRANCH_STACK), UNSUPPORTED, "branch stacks");
+    OPEN_FAILS("cpu-clock:u", OPTS(.freq = 99, .sample = PERFEV_SAMPLE_BRANCH_STACK), UNSUPPORTED,
+               "branch stacks");
     OPEN_FAILS("cpu-clock:u", OPTS(.freq = 99, .regs_user = 1ull << 62), UNSUPPORTED, "register mask");
-    OPEN_FAILS("cpu-clock:u", OPTS(.freq = 99, .sample = PERFEV_SAMPLE_CALLCHAIN, .max_frames = 60000), UNSUPPORTED, "perf_event_max_stack");
+    OPEN_FAILS("cpu-clock:u", OPTS(.freq = 99, .sample = PERFEV_SAMPLE_CALLCHAIN, .max_frames = 60000),
+               UNSUPPORTED, "perf_event_max_stack");
     OPEN_FAILS("{cs:u,faults:uD}", NULL, GROUP, "leader");
     OPEN_FAILS("tick-1s", NULL, TARGET, "PERFEV_SCOPE_SYSTEM");
     perfev_monitor *m;

@@ -4,15 +4,18 @@
 TEST(no_descriptor_or_mapping_is_left_after_a_close_or_a_failed_open) {
     int fds = count_fds();
     for (int fd = 0; fd < 1024; fd++) fcntl(fd, F_SETFD, FD_CLOEXEC);
-    perfev_monitor *m = OPEN("{faults,cs}:u,cpu-clock:u", .scope = PERFEV_SCOPE_PROCESS, .freq = 99, .flags = PERFEV_SYNTHESIZE, .queue_bytes = 1 << 20);
-    CHECK(!perfev_enable(m) && perfev_poll_fd(m) >= 0 && !perfev_wait(m, 1) && !perfev_subscribe(m, tally_record, &(tally){0}));
+    perfev_monitor *m = OPEN("{faults,cs}:u,cpu-clock:u", .scope = PERFEV_SCOPE_PROCESS, .freq = 99,
+                             .flags = PERFEV_SYNTHESIZE, .queue_bytes = 1 << 20);
+    CHECK(!perfev_enable(m) && perfev_poll_fd(m) >= 0 && !perfev_wait(m, 1) &&
+          !perfev_subscribe(m, tally_record, &(tally){0}));
     CHECK(count_ring_mappings() > 0 && count_fds() > fds);
     for (int fd = 0; fd < 1024; fd++) CHECK(fcntl(fd, F_GETFD) & FD_CLOEXEC);
     const perfev_events *events = perfev_get_events(m);
     EQUAL(perfev_events_close((perfev_events *)events), -EPERM);
     OK(perfev_close(m));
     EQUAL(perfev_events_count(events), -EBADF);
-    OPEN_FAILS("faults:u,cs:u,software/config=999/u", OPTS(.period = 1), ABSENT_EVENT, "does not have this event");
+    OPEN_FAILS("faults:u,cs:u,software/config=999/u", OPTS(.period = 1), ABSENT_EVENT,
+               "does not have this event");
     CHECK(count_fds() == fds && !count_ring_mappings());
 }
 
@@ -24,8 +27,10 @@ TEST(every_limit_on_descriptors_gives_an_error_and_leaks_nothing) {
         perfev_monitor *m;
         CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, original.rlim_max}));
         opened = perfev_open("{faults,cs}:u", OPTS(.period = 1, .queue_bytes = 1 << 20), &m);
-        CHECK(opened == 0 || (opened == -EMFILE && perfev_last_error()->reason == PERFEV_REASON_FD_LIMIT && !m));
-        CHECK(!perfev_close(m) && !setrlimit(RLIMIT_NOFILE, &original) && count_fds() == fds && !count_ring_mappings());
+        CHECK(opened == 0 ||
+              (opened == -EMFILE && perfev_last_error()->reason == PERFEV_REASON_FD_LIMIT && !m));
+        CHECK(!perfev_close(m) && !setrlimit(RLIMIT_NOFILE, &original) && count_fds() == fds &&
+              !count_ring_mappings());
     }
 }
 
@@ -64,11 +69,15 @@ TEST(a_target_may_be_killed_at_any_moment) {
         release(target);
         if (!fork()) usleep(round * 100), kill(target.pid, SIGKILL), _exit(0);
         perfev_monitor *m;
-        int opened = perfev_open("{faults,minor-faults}:u", OPTS(.scope = PERFEV_SCOPE_PROCESS, .period = 1, .flags = PERFEV_SYNTHESIZE, ON_PID(target.pid)), &m);
+        int opened = perfev_open(
+            "{faults,minor-faults}:u",
+            OPTS(.scope = PERFEV_SCOPE_PROCESS, .period = 1, .flags = PERFEV_SYNTHESIZE, ON_PID(target.pid)),
+            &m);
         CHECK(opened == 0 || opened == -ESRCH);
         if (opened == 0) OK(perfev_enable(m)), drain_to_end(m, tally_record, &(tally){0});
         OK(perfev_close(m));
-        while (wait(NULL) > 0) {}
+        while (wait(NULL) > 0) {
+        }
     }
 }
 
@@ -81,13 +90,15 @@ static void *fail_elsewhere(void *unused) {
 TEST(an_error_belongs_to_its_thread_and_outlasts_successes) {
     OPEN_FAILS("nonesuch", NULL, UNKNOWN_EVENT, "nonesuch");
     pthread_t other;
-    CHECK(!pthread_create(&other, NULL, fail_elsewhere, NULL) && !pthread_join(other, NULL) && !perfev_close(OPEN("cs:u")));
+    CHECK(!pthread_create(&other, NULL, fail_elsewhere, NULL) && !pthread_join(other, NULL) &&
+          !perfev_close(OPEN("cs:u")));
     CHECK(perfev_last_error()->reason == PERFEV_REASON_UNKNOWN_EVENT && perfev_version() == PERFEV_VERSION);
 }
 
 TEST(a_closed_handle_stays_closed_through_65536_reuses_of_its_slot) {
     perfev_events *first, *later;
     CHECK(!perfev_events_new(NULL, &first) && !perfev_events_close(first));
-    for (int i = 0; i < 65536; i++) CHECK(!perfev_events_new(NULL, &later) && later != first && !perfev_events_close(later));
+    for (int i = 0; i < 65536; i++)
+        CHECK(!perfev_events_new(NULL, &later) && later != first && !perfev_events_close(later));
     EQUAL(perfev_events_count(first), -EBADF);
 }

@@ -3,7 +3,8 @@
 
 static void check_sum(perfev_monitor *m, const tally *seen) {
     perfev_stats stats = stats_of(m);
-    if (stats.flags & PERFEV_STATS_FINAL_LOSS_UNKNOWN) skip("format-lost", "this kernel cannot tell the final loss");
+    if (stats.flags & PERFEV_STATS_FINAL_LOSS_UNKNOWN)
+        skip("format-lost", "this kernel cannot tell the final loss");
     EQUAL(seen->samples + seen->lost, total_of(m, 0).value);
     EQUAL(stats.samples, seen->samples);
     EQUAL(stats.lost_kernel + stats.lost_queue, seen->lost);
@@ -46,10 +47,12 @@ TEST(spans_hold_whole_records_and_their_loss_adds_up_too) {
         OK(perfev_enable(m));
         for (int round = 0; round < 50; round++) {
             fault(round * round);
-            OK(round % 7 ? perfev_drain_raw(m, 0, tally_span, &seen) : perfev_drain(m, 0, tally_record, &seen));
+            OK(round % 7 ? perfev_drain_raw(m, 0, tally_span, &seen)
+                         : perfev_drain(m, 0, tally_record, &seen));
         }
         OK(perfev_disable(m));
-        while (perfev_drain_raw(m, 0, tally_span, &seen) > 0) {}
+        while (perfev_drain_raw(m, 0, tally_span, &seen) > 0) {
+        }
         seen.steps_back = 0;
         check_sum(m, &seen);
         CHECK(seen.others > 0);
@@ -68,7 +71,8 @@ static int tally_slowly(void *context, const perfev_record *record) {
 TEST(a_slow_callback_loses_exactly_what_it_does_not_get) {
     for (uint64_t queue = 0; queue <= 65536; queue += 65536) {
         child target = fork_held(fault_a_lot);
-        perfev_monitor *m = OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 0 : 16384, .queue_bytes = queue, ON_PID(target.pid));
+        perfev_monitor *m = OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 0 : 16384,
+                                 .queue_bytes = queue, ON_PID(target.pid));
         tally seen = {0};
         CHECK(!perfev_enable(m) && !perfev_subscribe(m, tally_slowly, &seen));
         release(target);
@@ -96,7 +100,8 @@ static int check_sacrifice(void *context, const perfev_record *record) {
 }
 
 TEST(a_full_queue_cuts_stacks_then_drops_samples_and_keeps_mappings) {
-    perfev_monitor *m = OPEN("faults:u", .flags = PERFEV_MAPS, .period = 1, .stack_bytes = 32768, .queue_bytes = 1 << 20);
+    perfev_monitor *m =
+        OPEN("faults:u", .flags = PERFEV_MAPS, .period = 1, .stack_bytes = 32768, .queue_bytes = 1 << 20);
     volatile char deep[4096] = {0};
     OK(perfev_enable(m));
     for (int i = 0; i < 100; i++) {
@@ -117,7 +122,8 @@ TEST(throttling_is_reported_apart_from_loss) {
     need_guest(true);
     write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "99"); // at 0, the rate cannot be set
     write_file("/proc/sys/kernel/perf_event_max_sample_rate", "1000");
-    perfev_monitor *m = OPEN("cpu-clock:u", .period = 100000), *lowered = OPEN("cpu-clock:u", .freq = 4000, .flags = PERFEV_FALLBACK);
+    perfev_monitor *m = OPEN("cpu-clock:u", .period = 100000),
+                   *lowered = OPEN("cpu-clock:u", .freq = 4000, .flags = PERFEV_FALLBACK);
     OK(perfev_enable(m));
     spin_ms(100);
     OK(perfev_disable(m));
@@ -125,12 +131,14 @@ TEST(throttling_is_reported_apart_from_loss) {
     write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
     tally seen = {0};
     drain_all(m, tally_record, &seen);
-    CHECK(stats_of(m).throttles > 0 && stats_of(m).throttles == seen.by_type[PERFEV_RECORD_THROTTLE] && !seen.lost);
+    CHECK(stats_of(m).throttles > 0 && stats_of(m).throttles == seen.by_type[PERFEV_RECORD_THROTTLE] &&
+          !seen.lost);
     EQUAL(event_of(lowered, 0)->parts[0]->attr->sample_freq, 1000);
 }
 
 TEST(an_inherited_group_with_a_live_child_reports_its_last_loss) {
-    perfev_monitor *m = OPEN("{faults/period=1/,task-clock}:u", .scope = PERFEV_SCOPE_PROCESS, .ring_bytes = 1);
+    perfev_monitor *m =
+        OPEN("{faults/period=1/,task-clock}:u", .scope = PERFEV_SCOPE_PROCESS, .ring_bytes = 1);
     start_threads(1, 0);
     OK(perfev_enable(m));
     fault(2000);

@@ -14,16 +14,24 @@ static uint64_t room[1024];
 static void *made;
 static int variant;
 
-static int on_record(void *context, const perfev_record *record) { return (void)context, (void)record, 0; }
-static int on_span(void *context, const void *bytes, size_t len) { return (void)context, (void)bytes, (void)len, 0; }
-static int on_pmu(void *context, const perfev_pmu *pmu) { return (void)context, (void)pmu, 0; }
+static int on_record(void *context, const perfev_record *record) {
+    return (void)context, (void)record, 0;
+}
+static int on_span(void *context, const void *bytes, size_t len) {
+    return (void)context, (void)bytes, (void)len, 0;
+}
+static int on_pmu(void *context, const perfev_pmu *pmu) {
+    return (void)context, (void)pmu, 0;
+}
 
 static void set_up(void) {
     CHECK(!perfev_events_new(NULL, &good.events) && !perfev_events_add(good.events, "cs/period=1/u"));
     CHECK(!perfev_open_events(good.events, OPTS(.ring_bytes = 1), &good.monitor));
-    CHECK(!perfev_command_spawn((const char *[]){"true", NULL}, NULL, &good.command) && !perfev_command_start(good.command));
+    CHECK(!perfev_command_spawn((const char *[]){"true", NULL}, NULL, &good.command) &&
+          !perfev_command_start(good.command));
     int fd = scratch_file();
-    CHECK(!perfev_writer_open(fd, good.monitor, 0, &good.writer) && !close(fd) && !perfev_report_new(good.monitor, "sym", NULL, &good.report));
+    CHECK(!perfev_writer_open(fd, good.monitor, 0, &good.writer) && !close(fd) &&
+          !perfev_report_new(good.monitor, "sym", NULL, &good.report));
     CHECK(!perfev_events_new(NULL, (perfev_events **)&good.closed) && !perfev_events_close(good.closed));
     // It ends any wait that a huge timeout would make long.
     CHECK(!perfev_interrupt(good.monitor));
@@ -32,7 +40,8 @@ static void set_up(void) {
 static void tear_down(void) {
     void *all[] = {made, good.writer, good.report, good.command, good.monitor, good.events};
     for (size_t i = 0; i < LENGTH(all); i++)
-        perfev_writer_close(all[i]), perfev_report_close(all[i]), perfev_command_close(all[i]), perfev_close(all[i]), perfev_events_close(all[i]);
+        perfev_writer_close(all[i]), perfev_report_close(all[i]), perfev_command_close(all[i]),
+            perfev_close(all[i]), perfev_events_close(all[i]);
     made = NULL;
 }
 
@@ -62,7 +71,8 @@ static const char *bad_text(void) {
 }
 
 static uint64_t bad_number(void) {
-    return (const uint64_t[]){UINT64_MAX, INT64_MAX, INT32_MAX, (uint64_t)INT32_MIN, 1ull << 40 | 1 << 20, SIZE_MAX / 2 + 1}[variant];
+    return (const uint64_t[]){UINT64_MAX,           INT64_MAX,       INT32_MAX, (uint64_t)INT32_MIN,
+                              1ull << 40 | 1 << 20, SIZE_MAX / 2 + 1}[variant];
 }
 
 // For each kind of parameter: a good value, a bad one by variant, and the variants that must be refused.
@@ -144,11 +154,11 @@ enum { REFUSED_int = NONE, REFUSED_int32_t = NONE, REFUSED_uint32_t = NONE, REFU
 
 #define NUMBER(call) (call)
 #define POINTER(call) ((call) ? 0 : -1)
-#define MISUSE(name, position, kind, call)                                                                    \
-    for (variant = 0; variant < VARIANTS; variant++, tried++) {                                               \
-        set_up();                                                                                             \
-        judge(#name, position, REFUSED_##kind >> variant & 1, call);                                          \
-        tear_down();                                                                                          \
+#define MISUSE(name, position, kind, call)                                                                   \
+    for (variant = 0; variant < VARIANTS; variant++, tried++) {                                              \
+        set_up();                                                                                            \
+        judge(#name, position, REFUSED_##kind >> variant & 1, call);                                         \
+        tear_down();                                                                                         \
     }
 
 static void judge(const char *name, int position, bool must_be_refused, int result) {
@@ -158,7 +168,8 @@ static void judge(const char *name, int position, bool must_be_refused, int resu
 }
 
 TEST(every_export_survives_every_misuse) {
-    if (getenv("PERFEV_GUEST") && !strcmp(getenv("PERFEV_GUEST"), "exact")) skip("inexact", "it takes too long while instructions are counted");
+    if (getenv("PERFEV_GUEST") && !strcmp(getenv("PERFEV_GUEST"), "exact"))
+        skip("inexact", "it takes too long while instructions are counted");
     int tried = 0, fds = count_fds();
 #include "misuse.inc"
     EQUAL(count_fds(), fds);
@@ -181,5 +192,6 @@ TEST(newer_structs_work_unless_they_use_what_is_unknown) {
         perfev_stats known;
         uint64_t newer, beyond;
     } stats = {{.size = sizeof(perfev_stats) + 8}, 7, 7};
-    CHECK(!perfev_get_stats(m, &stats.known) && stats.known.n_fds == 1 && stats.newer == 0 && stats.beyond == 7);
+    CHECK(!perfev_get_stats(m, &stats.known) && stats.known.n_fds == 1 && stats.newer == 0 &&
+          stats.beyond == 7);
 }

@@ -20,7 +20,8 @@ void need_kernel_mode(void) {
 void need_tracefs(void) {
     need_root();
     if (limits().flags & PERFEV_LIMITS_TRACEFS) return;
-    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) || mount("none", "/sys/kernel/tracing", "tracefs", 0, NULL))
+    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+        mount("none", "/sys/kernel/tracing", "tracefs", 0, NULL))
         skip("tracefs", "it cannot be mounted");
 }
 
@@ -42,6 +43,8 @@ void need_guest(bool exact) {
 void become_user(void) {
     enum { NOBODY = 65534 };
     if (limits().paranoid != 2) skip("paranoid-2", "kernel.perf_event_paranoid is not 2");
-    if (geteuid() == 0) CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 1));
-    if (limits().flags & (PERFEV_LIMITS_CAP_PERFMON | PERFEV_LIMITS_CAP_SYS_ADMIN)) skip("no-capability", "this user has a capability");
+    if (geteuid() == 0)
+        CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 1));
+    if (limits().flags & (PERFEV_LIMITS_CAP_PERFMON | PERFEV_LIMITS_CAP_SYS_ADMIN))
+        skip("no-capability", "this user has a capability");
 }

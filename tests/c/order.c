@@ -22,8 +22,10 @@ typedef struct {
 
 static int check_hop(void *context, const perfev_record *record) {
     hops *self = context;
-    if (record->type == PERFEV_RECORD_MMAP2 && ((const perfev_mmap *)record->body)->addr == (uintptr_t)spot) EQUAL(self->mappings++, self->touches);
-    if (record->type == PERFEV_RECORD_SAMPLE && record->addr == (uintptr_t)spot) EQUAL(++self->touches, self->mappings);
+    if (record->type == PERFEV_RECORD_MMAP2 && ((const perfev_mmap *)record->body)->addr == (uintptr_t)spot)
+        EQUAL(self->mappings++, self->touches);
+    if (record->type == PERFEV_RECORD_SAMPLE && record->addr == (uintptr_t)spot)
+        EQUAL(++self->touches, self->mappings);
     return tally_record(&self->all, record);
 }
 
@@ -32,7 +34,8 @@ TEST(every_sample_comes_after_its_mapping_and_before_the_next) {
     spot = (char *)mmap(NULL, 3 * page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page_bytes();
     for (uint64_t queue = 0; queue <= 64 << 20; queue += 64 << 20) {
         child target = fork_held(hop);
-        perfev_monitor *m = OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = PERFEV_DATA_MAPS, .sample = PERFEV_SAMPLE_ADDR, .queue_bytes = queue, ON_PID(target.pid));
+        perfev_monitor *m = OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = PERFEV_DATA_MAPS,
+                                 .sample = PERFEV_SAMPLE_ADDR, .queue_bytes = queue, ON_PID(target.pid));
         OK(perfev_enable(m));
         release(target);
         hops self = {0};
@@ -45,7 +48,8 @@ TEST(every_sample_comes_after_its_mapping_and_before_the_next) {
 TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
     const uint64_t flags[] = {0, PERFEV_UNORDERED, PERFEV_WAKE_EACH};
     for (size_t i = 0; i < 2 * LENGTH(flags); i++) {
-        perfev_monitor *m = OPEN("cs:u,faults/period=1/u", .flags = flags[i / 2], .latency_ms = 20, .queue_bytes = i % 2 << 20);
+        perfev_monitor *m = OPEN("cs:u,faults/period=1/u", .flags = flags[i / 2], .latency_ms = 20,
+                                 .queue_bytes = i % 2 << 20);
         tally seen = {0};
         EQUAL(perfev_drain(m, 30, tally_record, &seen), 0);
         OK(perfev_enable(m));
@@ -54,9 +58,11 @@ TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
         struct pollfd ready = {perfev_poll_fd(m), POLLIN, 0};
         fault(1);
         uint64_t produced = total_of(m, 1).value;
-        while (seen.samples < produced) CHECK(poll(&ready, 1, 100000) == 1 && perfev_drain(m, 0, tally_record, &seen) >= 0);
+        while (seen.samples < produced)
+            CHECK(poll(&ready, 1, 100000) == 1 && perfev_drain(m, 0, tally_record, &seen) >= 0);
         OK(perfev_disable(m));
-        for (int passes = 0; poll(&ready, 1, 50) == 1; passes++) CHECK(passes < 5 && perfev_drain(m, 0, tally_record, &seen) >= 0);
+        for (int passes = 0; poll(&ready, 1, 50) == 1; passes++)
+            CHECK(passes < 5 && perfev_drain(m, 0, tally_record, &seen) >= 0);
         drain_all(m, tally_record, &seen);
         EQUAL(seen.samples, total_of(m, 1).value);
         OK(perfev_close(m));
@@ -64,7 +70,8 @@ TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
 }
 
 TEST(held_records_wait_for_their_age_or_a_flush) {
-    perfev_monitor *m = OPEN("faults:u", .period = 1, .queue_bytes = 1 << 20, .hold_ms = 1000000, .latency_ms = 5);
+    perfev_monitor *m =
+        OPEN("faults:u", .period = 1, .queue_bytes = 1 << 20, .hold_ms = 1000000, .latency_ms = 5);
     tally seen = {0};
     OK(perfev_enable(m));
     fault(100);
@@ -106,7 +113,8 @@ TEST(nothing_spins_when_a_rings_owner_exits_and_nothing_is_left_at_the_end) {
     child target = fork_held(outlive_the_first_thread);
     start_threads(1, 0);
     perfev_monitor *m = OPEN("faults:u", .scope = PERFEV_SCOPE_PROCESS, .period = 1, ON_PID(target.pid));
-    perfev_monitor *own = OPEN("faults:u", .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_NO_INHERIT, .period = 1000000);
+    perfev_monitor *own =
+        OPEN("faults:u", .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_NO_INHERIT, .period = 1000000);
     perfev_monitor *cost = OPEN("task-clock:u");
     CHECK(!perfev_enable(m) && !perfev_enable(own));
     wake_threads();

@@ -27,7 +27,8 @@ static char *repeated(const char *start, const char *event, int count, const cha
 
 TEST(a_loop_reads_its_instructions_exactly) {
     need_guest(true);
-    const char *specs[] = {"instructions:u", "armv8_pmuv3/inst_retired/u", "raw-inst-retired:u", "hw-cpu-cycles:uP"};
+    const char *specs[] = {"instructions:u", "armv8_pmuv3/inst_retired/u", "raw-inst-retired:u",
+                           "hw-cpu-cycles:uP"};
     for (size_t i = 0; i < LENGTH(specs); i++) {
         perfev_monitor *m = run(OPEN(specs[i]), 2000000);
         BETWEEN(total_of(m, 0).value, 2000000, 2000999);
@@ -52,7 +53,8 @@ TEST(multiplexed_events_scale_to_within_one_percent) {
     perfev_monitor *m = run(OPEN(repeated("", "instructions:u", 14, ",task-clock")), 300000000);
     for (int i = 0; i < 14; i++) {
         perfev_count count = total_of(m, i);
-        CHECK(count.status == PERFEV_COUNT_SCALED && count.raw < count.value && count.running_ns < count.enabled_ns);
+        CHECK(count.status == PERFEV_COUNT_SCALED && count.raw < count.value &&
+              count.running_ns < count.enabled_ns);
         BETWEEN(count.value, 297000000, 303000000);
     }
     EQUAL(total_of(m, 14).status, PERFEV_COUNT_EXACT);
@@ -61,19 +63,22 @@ TEST(multiplexed_events_scale_to_within_one_percent) {
 TEST(a_group_that_does_not_fit_never_reads_as_zero_and_a_weak_one_is_split) {
     need_guest(true);
     perfev_monitor *m = run(OPEN(repeated("{", "instructions", 7, "}:u")), 20000000);
-    CHECK(total_of(m, 0).status == PERFEV_COUNT_NEVER_RAN && total_of(m, 6).status == PERFEV_COUNT_NEVER_RAN && !perfev_close(m));
+    CHECK(total_of(m, 0).status == PERFEV_COUNT_NEVER_RAN &&
+          total_of(m, 6).status == PERFEV_COUNT_NEVER_RAN && !perfev_close(m));
     OPEN_FAILS(repeated("{", "instructions", 9, "}:u"), NULL, GROUP, "no room for it as member 8");
     EQUAL(perfev_last_error()->event, 7);
     m = run(OPEN(repeated("{", "instructions", 7, "}:uW")), 100000000);
     CHECK(event_of(m, 6)->flags & PERFEV_EVENT_UNGROUPED && event_of(m, 6)->leader == 6);
     BETWEEN(total_of(m, 6).value, 98000000, 102000000);
-    CHECK(!perfev_close(m) && !(event_of(OPEN("{cycles,instructions}:uW"), 1)->flags & PERFEV_EVENT_UNGROUPED));
+    CHECK(!perfev_close(m) &&
+          !(event_of(OPEN("{cycles,instructions}:uW"), 1)->flags & PERFEV_EVENT_UNGROUPED));
 }
 
 TEST(pinned_events_without_a_place_say_so) {
     need_guest(true);
     perfev_monitor *m = run(OPEN(repeated("", "cycles:uD", 9, "")), 2000000);
-    for (int i = 0; i < 9; i++) EQUAL(total_of(m, i).status, i < 7 ? PERFEV_COUNT_EXACT : PERFEV_COUNT_NEVER_RAN);
+    for (int i = 0; i < 9; i++)
+        EQUAL(total_of(m, i).status, i < 7 ? PERFEV_COUNT_EXACT : PERFEV_COUNT_NEVER_RAN);
 }
 
 static void *read_from_elsewhere(void *m) {
@@ -87,9 +92,11 @@ TEST(the_read_without_a_system_call_agrees_with_the_one_with) {
     if (access("/proc/sys/kernel/perf_user_access", F_OK)) skip("user-access", "this kernel cannot grant it");
     for (int allowed = 1; allowed >= 0; allowed--) {
         write_file("/proc/sys/kernel/perf_user_access", allowed ? "1" : "0");
-        perfev_monitor *fast = OPEN("{instructions,cycles}:u", .flags = PERFEV_USER_READ), *in_kernel = OPEN("instructions:k");
+        perfev_monitor *fast = OPEN("{instructions,cycles}:u", .flags = PERFEV_USER_READ),
+                       *in_kernel = OPEN("instructions:k");
         perfev_count before[2], after[2];
-        CHECK(event_of(fast, 0)->flags & PERFEV_EVENT_USER_READ && !perfev_enable(fast) && !perfev_enable(in_kernel));
+        CHECK(event_of(fast, 0)->flags & PERFEV_EVENT_USER_READ && !perfev_enable(fast) &&
+              !perfev_enable(in_kernel));
         count_down(1000000);
         for (int i = 0; i < 100; i++) perfev_read(fast, PERFEV_TOTAL, before, 2);
         OK(perfev_disable(fast));
@@ -98,7 +105,8 @@ TEST(the_read_without_a_system_call_agrees_with_the_one_with) {
         BETWEEN(after[0].value - before[0].value, 1, 1000);
         BETWEEN(after[0].enabled_ns - before[0].enabled_ns, 1, 100000);
         pthread_t other;
-        CHECK(!perfev_enable(fast) && !pthread_create(&other, NULL, read_from_elsewhere, fast) && !pthread_join(other, NULL));
+        CHECK(!perfev_enable(fast) && !pthread_create(&other, NULL, read_from_elsewhere, fast) &&
+              !pthread_join(other, NULL));
         CHECK(!perfev_close(fast) && !perfev_close(in_kernel));
     }
 }
@@ -121,7 +129,8 @@ TEST(a_hundred_periods_of_cycles_give_a_hundred_samples) {
 
 static int count_by_event_and_mode(void *counts, const perfev_record *record) {
     if (record->type == PERFEV_RECORD_SAMPLE) ((int *)counts)[record->event]++;
-    ((int *)counts)[3] += record->type == PERFEV_RECORD_SAMPLE && (record->misc & PERFEV_MISC_MODE_MASK) == PERFEV_MISC_KERNEL;
+    ((int *)counts)[3] +=
+        record->type == PERFEV_RECORD_SAMPLE && (record->misc & PERFEV_MISC_MODE_MASK) == PERFEV_MISC_KERNEL;
     return 0;
 }
 
@@ -166,21 +175,27 @@ TEST(a_cpu_goes_offline_and_comes_back) {
     need_two_cpus((int[2]){0});
     const char *spec = "{cpu-clock,faults/period=1/}";
     pin_to(0);
-    perfev_monitor *plain = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM), *following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
+    perfev_monitor *plain = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM),
+                   *following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
     EQUAL(perfev_get_fds(OPEN("tick-1s", .scope = PERFEV_SCOPE_SYSTEM), 0, NULL, 0), 1);
     CHECK(!perfev_enable(plain) && !perfev_enable(following));
     fault_on_cpu_1();
     set_cpu_1("0");
-    perfev_monitor *late = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM), *late_following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
+    perfev_monitor *late = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM),
+                   *late_following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
     perfev_monitor *thread = OPEN(spec);
     OPEN_FAILS(spec, OPTS(.scope = PERFEV_SCOPE_SYSTEM, .cpus = "1"), TARGET, "offline");
     CHECK(!perfev_enable(late) && !perfev_enable(late_following) && !perfev_enable(thread));
-    CHECK(perfev_read(late, PERFEV_BY_CPU, NULL, 0) == 2 && stats_of(late).cpu_gaps == 0 && total_of(late, 1).status == PERFEV_COUNT_EXACT);
+    CHECK(perfev_read(late, PERFEV_BY_CPU, NULL, 0) == 2 && stats_of(late).cpu_gaps == 0 &&
+          total_of(late, 1).status == PERFEV_COUNT_EXACT);
     set_cpu_1("1");
     usleep(1000000); // for the library's own thread to notice
     fault_on_cpu_1();
 
-    const struct { perfev_monitor *m; int expected; } cases[] = {{plain, 1000}, {following, 2000}, {late_following, 1000}, {thread, 1000}};
+    const struct {
+        perfev_monitor *m;
+        int expected;
+    } cases[] = {{plain, 1000}, {following, 2000}, {late_following, 1000}, {thread, 1000}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         int samples = 0;
         OK(perfev_disable(cases[i].m));

@@ -9,7 +9,9 @@ typedef struct {
 
 static int add_to_digest(void *context, const perfev_record *record) {
     digest *self = context;
-    if (record->type == PERFEV_RECORD_SAMPLE) self->sum += record->ip + record->addr * (record->event + 1) + record->time + record->period + record->n_callchain;
+    if (record->type == PERFEV_RECORD_SAMPLE)
+        self->sum += record->ip + record->addr * (record->event + 1) + record->time + record->period +
+                     record->n_callchain;
     return tally_record(&self->all, record);
 }
 
@@ -18,14 +20,16 @@ static int write_span(void *writer, const void *bytes, size_t len) {
 }
 
 static perfev_monitor *open_faults(void) {
-    return OPEN("{faults/name=first/,minor-faults}:u", .period = 1, .flags = PERFEV_SYNTHESIZE, .sample = PERFEV_SAMPLE_ADDR | PERFEV_SAMPLE_CALLCHAIN);
+    return OPEN("{faults/name=first/,minor-faults}:u", .period = 1, .flags = PERFEV_SYNTHESIZE,
+                .sample = PERFEV_SAMPLE_ADDR | PERFEV_SAMPLE_CALLCHAIN);
 }
 
 // Returns the number of samples.
 static uint64_t record_faults(int fd, uint64_t flags, int rounds) {
     perfev_monitor *m = open_faults();
     perfev_writer *writer;
-    CHECK(!perfev_writer_open(fd, m, flags, &writer) && !perfev_writer_feature(writer, 200, "own data", 8) && !perfev_enable(m));
+    CHECK(!perfev_writer_open(fd, m, flags, &writer) && !perfev_writer_feature(writer, 200, "own data", 8) &&
+          !perfev_enable(m));
     for (int i = 0; i <= rounds; i++) {
         i < rounds ? fault(200) : OK(perfev_disable(m));
         OK(perfev_drain_raw(m, 0, write_span, writer));
@@ -55,7 +59,8 @@ static int piped(int fd) {
     CHECK(!pipe(ends));
     if (!fork()) {
         char piece[1001];
-        for (ssize_t at = 0, len; (len = pread(fd, piece, sizeof piece, at)) > 0; at += len) CHECK(write(ends[1], piece, len) == len);
+        for (ssize_t at = 0, len; (len = pread(fd, piece, sizeof piece, at)) > 0; at += len)
+            CHECK(write(ends[1], piece, len) == len);
         _exit(0);
     }
     close(ends[1]);
@@ -70,13 +75,16 @@ TEST(both_formats_read_back_whole_from_a_file_and_through_a_pipe) {
             perfev_monitor *m = replay(way & 1 ? piped(fd) : fd, way & 2 ? PERFEV_UNORDERED : 0);
             digest seen = {0};
             drain_to_end(m, add_to_digest, &seen);
-            CHECK(seen.all.samples == samples && stats_of(m).samples == samples && (way & 2 || !seen.all.steps_back));
+            CHECK(seen.all.samples == samples && stats_of(m).samples == samples &&
+                  (way & 2 || !seen.all.steps_back));
             EQUAL(seen.sum, first_sum = way ? first_sum : seen.sum);
-            CHECK(!strcmp(event_of(m, 0)->name, "first") && !strcmp(event_of(m, 1)->name, "minor-faults:u") && event_of(m, 1)->leader == 0);
+            CHECK(!strcmp(event_of(m, 0)->name, "first") && !strcmp(event_of(m, 1)->name, "minor-faults:u") &&
+                  event_of(m, 1)->leader == 0);
             const void *data;
             size_t len;
             CHECK(!perfev_get_feature(m, 200, &data, &len) && len == 8 && !memcmp(data, "own data", 8));
-            CHECK(!perfev_get_feature(m, PERFEV_FEATURE_OSRELEASE, &data, &len) && perfev_get_feature(m, 201, &data, &len) == -ENOENT);
+            CHECK(!perfev_get_feature(m, PERFEV_FEATURE_OSRELEASE, &data, &len) &&
+                  perfev_get_feature(m, 201, &data, &len) == -ENOENT);
             FAILS(perfev_read(m, 0, NULL, 0), STATE, "recording");
             OK(perfev_close(m));
         }
@@ -140,7 +148,8 @@ TEST(a_killed_writer_leaves_its_records_readable) {
     wait(NULL);
     perfev_monitor *m = replay(fd, 0);
     tally seen = {0};
-    CHECK(perfev_drain(m, -1, tally_record, &seen) > 0 && seen.samples >= 200 && !strcmp(event_of(m, 0)->name, "page-faults:u"));
+    CHECK(perfev_drain(m, -1, tally_record, &seen) > 0 && seen.samples >= 200 &&
+          !strcmp(event_of(m, 0)->name, "page-faults:u"));
     FAILS(perfev_drain(m, -1, tally_record, &seen), TRUNCATED, "killed");
 }
 
@@ -149,7 +158,8 @@ TEST(a_full_disk_or_a_closed_pipe_is_an_error_and_no_signal) {
     perfev_monitor *m = open_faults();
     perfev_writer *writer;
     struct rlimit original;
-    CHECK(!getrlimit(RLIMIT_FSIZE, &original) && !setrlimit(RLIMIT_FSIZE, &(struct rlimit){50001, original.rlim_max}));
+    CHECK(!getrlimit(RLIMIT_FSIZE, &original) &&
+          !setrlimit(RLIMIT_FSIZE, &(struct rlimit){50001, original.rlim_max}));
     CHECK(!perfev_writer_open(fd, m, 0, &writer) && !perfev_enable(m));
     do fault(100);
     while (perfev_drain_raw(m, 0, write_span, writer) >= 0);
@@ -163,7 +173,9 @@ TEST(a_full_disk_or_a_closed_pipe_is_an_error_and_no_signal) {
 }
 
 TEST(what_cannot_be_read_is_refused_by_name) {
-    const char *cases[][2] = {{"2ELIFREP\0\0\0\0\0\0\0h", "big-endian"}, {"#!/bin/sh\nexit 0;", "not a perf.data"}, {"PERFFILEh\0\0\0\0\0\0\0", "before Linux 3.4"}};
+    const char *cases[][2] = {{"2ELIFREP\0\0\0\0\0\0\0h", "big-endian"},
+                              {"#!/bin/sh\nexit 0;", "not a perf.data"},
+                              {"PERFFILEh\0\0\0\0\0\0\0", "before Linux 3.4"}};
     perfev_monitor *m;
     for (size_t i = 0; i < LENGTH(cases); i++) {
         int fd = scratch_file();
@@ -185,7 +197,8 @@ static void spin_and_touch(void) {
 }
 
 static const perfev_row *top_row(const char *spec, const char *keys, uint64_t freq) {
-    perfev_monitor *m = OPEN(spec, .freq = freq, .flags = PERFEV_FALLBACK | PERFEV_SYNTHESIZE | PERFEV_DATA_MAPS | PERFEV_INHERIT);
+    perfev_monitor *m = OPEN(
+        spec, .freq = freq, .flags = PERFEV_FALLBACK | PERFEV_SYNTHESIZE | PERFEV_DATA_MAPS | PERFEV_INHERIT);
     perfev_report *report;
     FAILS(perfev_report_new(m, "comm,symbl", NULL, &report), ARGUMENT, "did you mean 'symbol'?");
     CHECK(!perfev_report_new(m, keys, NULL, &report) && !perfev_enable(m));
@@ -194,30 +207,41 @@ static const perfev_row *top_row(const char *spec, const char *keys, uint64_t fr
     reap(target);
     OK(perfev_disable(m));
     drain_all(m, add_to_report, report);
-    const perfev_location *place = perfev_report_resolve(report, target.pid, (uintptr_t)touched_array + 100000);
-    CHECK(!strcmp(place->symbol, "touched_array") && place->offset == 100000 && strstr(place->file, "c-tests"));
-    CHECK(!*perfev_report_resolve(report, target.pid, 8)->file && !strcmp(perfev_report_thread_name(report, target.pid), "c-tests"));
+    const perfev_location *place =
+        perfev_report_resolve(report, target.pid, (uintptr_t)touched_array + 100000);
+    CHECK(!strcmp(place->symbol, "touched_array") && place->offset == 100000 &&
+          strstr(place->file, "c-tests"));
+    CHECK(!*perfev_report_resolve(report, target.pid, 8)->file &&
+          !strcmp(perfev_report_thread_name(report, target.pid), "c-tests"));
     CHECK(!perfev_close(m) && !perfev_report_row(report, 100000) && perfev_report_row(report, 0));
     return perfev_report_row(report, 0);
 }
 
 TEST(a_report_names_the_hot_function) {
     const perfev_row *row = top_row("cpu-clock:u", " Comm, dso ,sym\n", 997);
-    CHECK(row->n_values == 3 && !strcmp(row->values[0], "c-tests") && !strcmp(row->values[1], "c-tests") && !strcmp(row->values[2], "hot_function"));
+    CHECK(row->n_values == 3 && !strcmp(row->values[0], "c-tests") && !strcmp(row->values[1], "c-tests") &&
+          !strcmp(row->values[2], "hot_function"));
     CHECK(row->share > 0.5 && row->period > 30000000);
 }
 
 TEST(a_fault_profile_names_the_array_that_is_touched) {
     perfev_events *events;
-    if (!perfev_events_new(NULL, &events) && !perfev_events_add(events, "memory-ops")) skip("no-pmu", "this machine samples memory accesses itself");
+    if (!perfev_events_new(NULL, &events) && !perfev_events_add(events, "memory-ops"))
+        skip("no-pmu", "this machine samples memory accesses itself");
     const perfev_row *row = top_row("memory-ops:u", "symbol_daddr,dso_daddr,sym,mem", 0);
-    CHECK(!strcmp(row->values[0], "touched_array") && !strcmp(row->values[1], "c-tests") && !strcmp(row->values[2], "touch") && !strcmp(row->values[3], "N/A"));
+    CHECK(!strcmp(row->values[0], "touched_array") && !strcmp(row->values[1], "c-tests") &&
+          !strcmp(row->values[2], "touch") && !strcmp(row->values[3], "N/A"));
     BETWEEN(row->samples, 198, 200);
 }
 
 TEST(a_data_source_is_decoded_by_field) {
     perfev_mem mem = {.size = sizeof mem};
-    OK(perfev_mem_decode(PERF_MEM_S(OP, LOAD) | PERF_MEM_S(LVL, HIT) | PERF_MEM_S(LVLNUM, RAM) | PERF_MEM_S(REMOTE, REMOTE) | PERF_MEM_S(SNOOP, HITM) | PERF_MEM_S(TLB, MISS) | PERF_MEM_S(TLB, L2), &mem));
-    CHECK(mem.op == PERFEV_MEM_LOAD && mem.level == PERFEV_MEM_RAM && mem.flags == (PERFEV_MEM_HIT | PERFEV_MEM_REMOTE | PERFEV_MEM_SNOOP_HITM | PERFEV_MEM_TLB_MISS));
-    CHECK(!strcmp(mem.level_text, "Remote RAM hit") && !strcmp(mem.tlb_text, "L2 miss") && !strcmp(mem.snoop_text, "HitM") && !strcmp(mem.lock_text, "No"));
+    OK(perfev_mem_decode(PERF_MEM_S(OP, LOAD) | PERF_MEM_S(LVL, HIT) | PERF_MEM_S(LVLNUM, RAM) |
+                             PERF_MEM_S(REMOTE, REMOTE) | PERF_MEM_S(SNOOP, HITM) | PERF_MEM_S(TLB, MISS) |
+                             PERF_MEM_S(TLB, L2),
+                         &mem));
+    CHECK(mem.op == PERFEV_MEM_LOAD && mem.level == PERFEV_MEM_RAM &&
+          mem.flags == (PERFEV_MEM_HIT | PERFEV_MEM_REMOTE | PERFEV_MEM_SNOOP_HITM | PERFEV_MEM_TLB_MISS));
+    CHECK(!strcmp(mem.level_text, "Remote RAM hit") && !strcmp(mem.tlb_text, "L2 miss") &&
+          !strcmp(mem.snoop_text, "HitM") && !strcmp(mem.lock_text, "No"));
 }

@@ -54,7 +54,10 @@ static int run(size_t index) {
     kill(-pid, SIGKILL); // whatever a failed test has left running
     waitpid(pid, &status, 0);
     if (WIFEXITED(status) && WEXITSTATUS(status) == SKIPPED) return SKIPPED;
-    printf(WIFSIGNALED(status) ? "FAIL %s: signal %d\n" : status ? "FAIL %s\n" : "ok %s\n", current, WTERMSIG(status));
+    printf(WIFSIGNALED(status) ? "FAIL %s: signal %d\n"
+           : status            ? "FAIL %s\n"
+                               : "ok %s\n",
+           current, WTERMSIG(status));
     return status != 0;
 }
 
@@ -62,7 +65,8 @@ int main(int argc, char **argv) {
     int passed = 0, failed = 0, skipped = 0;
     for (size_t i = 0; i < n_tests; i++) {
         bool wanted = argc == 1;
-        for (int word = 1; word < argc; word++) wanted |= strstr(tests[i].file, argv[word]) || strstr(tests[i].name, argv[word]);
+        for (int word = 1; word < argc; word++)
+            wanted |= strstr(tests[i].file, argv[word]) || strstr(tests[i].name, argv[word]);
         if (!wanted) continue;
         int outcome = run(i);
         ++*(outcome == SKIPPED ? &skipped : outcome ? &failed : &passed);

@@ -9,7 +9,8 @@ static void fault_1000(void) {
 
 TEST(a_process_counts_each_thread_once_and_its_children_too) {
     start_threads(8, 1000);
-    perfev_monitor *m = OPEN("page-faults:u", .scope = PERFEV_SCOPE_PROCESS, .n_pids = 2, .pids = (int32_t[]){0, getpid()});
+    perfev_monitor *m =
+        OPEN("page-faults:u", .scope = PERFEV_SCOPE_PROCESS, .n_pids = 2, .pids = (int32_t[]){0, getpid()});
     OK(perfev_enable(m));
     wake_threads();
     child born_later = fork_held(fault_1000);
@@ -43,7 +44,8 @@ TEST(threads_that_come_and_go_during_the_attach_count_exactly_once) {
     for (int round = 0; round < 30; round++) {
         atomic_int done = 0;
         is_attached = false;
-        for (pthread_t thread, *n = NULL; (uintptr_t)n < SLOTS; n = (void *)((uintptr_t)n + 1)) CHECK(!pthread_create(&thread, NULL, relay, &done) && !pthread_detach(thread));
+        for (pthread_t thread, *n = NULL; (uintptr_t)n < SLOTS; n = (void *)((uintptr_t)n + 1))
+            CHECK(!pthread_create(&thread, NULL, relay, &done) && !pthread_detach(thread));
         perfev_monitor *m = OPEN("{page-faults,minor-faults}:u", .scope = PERFEV_SCOPE_PROCESS);
         OK(perfev_enable(m));
         is_attached = true;
@@ -79,7 +81,8 @@ TEST(waiting_ends_with_the_target_without_spinning_and_counts_stay) {
         BETWEEN(total_of(m, 0).value, 1000, 1100);
         OPEN_FAILS("page-faults:u", OPTS(.scope = scope, ON_PID(target.pid)), TARGET, "has exited");
         EQUAL(perfev_last_error()->code, -ESRCH);
-        OK(perfev_close(OPEN("page-faults:u", .scope = scope, .n_pids = 2, .pids = (int32_t[]){target.pid, 0})));
+        OK(perfev_close(
+            OPEN("page-faults:u", .scope = scope, .n_pids = 2, .pids = (int32_t[]){target.pid, 0})));
     }
 }
 
@@ -91,14 +94,16 @@ static perfev_command *spawn(const char *script, const perfev_command_opts *opts
 
 TEST(a_command_is_measured_from_its_exec_and_its_descendants_are_not_awaited) {
     perfev_command *command = spawn("sleep 100 & exit 3", NULL);
-    perfev_monitor *m = OPEN("page-faults:u", .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_ON_EXEC, ON_PID(perfev_command_pid(command)));
+    perfev_monitor *m = OPEN("page-faults:u", .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_ON_EXEC,
+                             ON_PID(perfev_command_pid(command)));
     EQUAL(perfev_command_wait(command, 10, NULL), 0);
     EQUAL(total_of(m, 0).status, PERFEV_COUNT_NEVER_RAN);
     OK(perfev_command_start(command));
     EQUAL(perfev_command_start(command), -EALREADY);
     EQUAL(perfev_wait(m, 50000), 1);
     CHECK(total_of(m, 0).status == PERFEV_COUNT_EXACT && total_of(m, 0).value > 5);
-    for (int twice = 0, status = 0; twice < 2; twice++) CHECK(perfev_command_wait(command, -1, &status) == 1 && WEXITSTATUS(status) == 3);
+    for (int twice = 0, status = 0; twice < 2; twice++)
+        CHECK(perfev_command_wait(command, -1, &status) == 1 && WEXITSTATUS(status) == 3);
     EQUAL(perfev_command_signal(command, SIGTERM), -ESRCH);
     OK(perfev_command_close(command));
 }
@@ -111,17 +116,23 @@ TEST(a_failed_exec_names_the_program) {
     EQUAL(perfev_last_error()->code, -ENOENT);
     EQUAL(perfev_wait(m, -1), 1);
     EQUAL(total_of(m, 0).status, PERFEV_COUNT_NEVER_RAN);
-    FAILS(perfev_command_start(spawn("true", &(perfev_command_opts){.size = sizeof(perfev_command_opts), .dir = "/nowhere"})), EXEC, "/nowhere");
+    FAILS(perfev_command_start(
+              spawn("true", &(perfev_command_opts){.size = sizeof(perfev_command_opts), .dir = "/nowhere"})),
+          EXEC, "/nowhere");
 }
 
 TEST(a_command_gets_its_folder_environment_and_streams_and_a_held_one_never_runs) {
     int out = scratch_file(), fds = count_fds();
-    perfev_command_opts opts = {.size = sizeof opts, .env = (const char *[]){"A=b", NULL}, .dir = "/proc", .stdio = (int32_t[]){-1, out, -1}};
+    perfev_command_opts opts = {.size = sizeof opts,
+                                .env = (const char *[]){"A=b", NULL},
+                                .dir = "/proc",
+                                .stdio = (int32_t[]){-1, out, -1}};
     perfev_command *held = spawn("echo never", &opts), *command = spawn("echo $A $PWD", &opts);
     pid_t held_pid = perfev_command_pid(held);
     OK(perfev_command_start(command));
     EQUAL(perfev_command_wait(command, -1, NULL), 1);
-    CHECK(!perfev_command_close(held) && !perfev_command_close(command) && kill(held_pid, 0) && count_fds() == fds);
+    CHECK(!perfev_command_close(held) && !perfev_command_close(command) && kill(held_pid, 0) &&
+          count_fds() == fds);
     char text[32] = "";
     CHECK(pread(out, text, sizeof text - 1, 0) > 0 && !strcmp(text, "b /proc\n"));
 }
@@ -132,14 +143,18 @@ TEST(the_system_is_counted_cpu_by_cpu) {
     need_two_cpus(cpus);
     char list[16];
     snprintf(list, sizeof list, "%d", cpus[1]);
-    perfev_monitor *all = OPEN("page-faults", .scope = PERFEV_SCOPE_SYSTEM), *one = OPEN("page-faults,cpu-clock", .scope = PERFEV_SCOPE_SYSTEM, .cpus = list);
+    perfev_monitor *all = OPEN("page-faults", .scope = PERFEV_SCOPE_SYSTEM),
+                   *one = OPEN("page-faults,cpu-clock", .scope = PERFEV_SCOPE_SYSTEM, .cpus = list);
     pin_to(cpus[1]);
     CHECK(!perfev_enable(all) && !perfev_enable(one));
     fault(5000);
     perfev_count rows[2];
     EQUAL(perfev_read(one, PERFEV_BY_CPU, rows, 2), 2);
-    CHECK(rows[0].cpu == cpus[1] && rows[0].value >= 5000 && rows[1].status == PERFEV_COUNT_EXACT && total_of(all, 0).value >= rows[0].value);
-    EQUAL(perfev_read(all, PERFEV_BY_CPU, NULL, 0), sysconf(_SC_NPROCESSORS_ONLN));
+    CHECK(rows[0].cpu == cpus[1] && rows[0].value >= 5000 && rows[1].status == PERFEV_COUNT_EXACT &&
+          total_of(all, 0).value >= rows[0].value);
+    perfev_limits limits = {.size = sizeof limits};
+    OK(perfev_get_limits(NULL, &limits));
+    EQUAL(perfev_read(all, PERFEV_BY_CPU, NULL, 0), limits.n_cpus);
     EQUAL(stats_of(all).cpu_gaps, 0);
     OPEN_FAILS("cpu-clock", OPTS(.scope = PERFEV_SCOPE_SYSTEM, .cpus = "0,60000"), TARGET, "no CPU 60000");
     OPEN_FAILS("cpu-clock", OPTS(.cpus = "0-"), ARGUMENT, "0-3,8");

@@ -20,7 +20,8 @@ TEST(a_stop_from_the_callback_leaves_the_rest) {
     for (uint64_t queue = 0; queue <= 1 << 20; queue += 1 << 20) {
         open_with_records(queue, 300);
         tally seen = {0};
-        for (uint64_t i = 1; i <= 100; i++) CHECK(perfev_drain(monitor, -1, stop_each_time, &seen) == -ECANCELED && seen.samples == i);
+        for (uint64_t i = 1; i <= 100; i++)
+            CHECK(perfev_drain(monitor, -1, stop_each_time, &seen) == -ECANCELED && seen.samples == i);
         OK(perfev_subscribe(monitor, stop_each_time, &seen));
         CHECK(perfev_wait(monitor, -1) == 1 && seen.samples == 101);
         EQUAL(perfev_drain(monitor, 0, tally_record, &seen), -EBUSY);
@@ -82,7 +83,8 @@ TEST(a_storm_of_signals_loses_nothing) {
 
 static int call_everything(void *closes, const perfev_record *record) {
     (void)record;
-    CHECK(!perfev_enable(monitor) && !perfev_disable(monitor) && !perfev_flush(monitor) && !perfev_reset(monitor) && stats_of(monitor).n_fds);
+    CHECK(!perfev_enable(monitor) && !perfev_disable(monitor) && !perfev_flush(monitor) &&
+          !perfev_reset(monitor) && stats_of(monitor).n_fds);
     EQUAL(perfev_drain(monitor, 0, tally_record, NULL), -EDEADLK);
     EQUAL(perfev_subscribe(monitor, tally_record, NULL), -EDEADLK);
     EQUAL(perfev_unsubscribe(monitor), -EDEADLK);
@@ -115,7 +117,8 @@ static int linger(void *context, const perfev_record *record) {
 
 static void *drain_until_closed(void *unused) {
     int drained;
-    while ((drained = perfev_drain(monitor, -1, linger, NULL)) >= 0) {}
+    while ((drained = perfev_drain(monitor, -1, linger, NULL)) >= 0) {
+    }
     EQUAL(drained, -EBADF);
     return unused;
 }
@@ -129,9 +132,13 @@ TEST(a_close_waits_for_the_callback_and_wakes_the_blocked) {
     for (int round = 0; round < 3; round++) {
         open_with_records(0, round == 2 ? 0 : 100);
         pthread_t others[3];
-        for (int i = 0; i < 2 && round != 1; i++) CHECK(!pthread_create(&others[i], NULL, wait_until_closed, NULL));
-        CHECK(round == 1 ? !perfev_subscribe(monitor, linger, NULL) : !pthread_create(&others[2], NULL, drain_until_closed, NULL));
-        round == 2 ? (void)usleep(200000) : ({ while (!inside) usleep(100); });
+        for (int i = 0; i < 2 && round != 1; i++)
+            CHECK(!pthread_create(&others[i], NULL, wait_until_closed, NULL));
+        CHECK(round == 1 ? !perfev_subscribe(monitor, linger, NULL)
+                         : !pthread_create(&others[2], NULL, drain_until_closed, NULL));
+        round == 2 ? (void)usleep(200000) : ({
+            while (!inside) usleep(100);
+        });
         OK(perfev_close(monitor));
         int so_far = calls;
         CHECK(!inside);
@@ -148,7 +155,9 @@ static void *call_until_closed(void *seed) {
     for (int result = 0, turn = (int)(intptr_t)seed; result != -EBADF; turn++) {
         switch (turn % 12) {
         case 0: result = perfev_enable(monitor); break;
-        case 1: result = perfev_read(monitor, PERFEV_BY_CPU | PERFEV_AND_RESET, (perfev_count[4]){0}, 4); break;
+        case 1:
+            result = perfev_read(monitor, PERFEV_BY_CPU | PERFEV_AND_RESET, (perfev_count[4]){0}, 4);
+            break;
         case 2: result = perfev_drain(monitor, 1, ignore_record, NULL); break;
         case 3: result = perfev_interrupt(monitor); break;
         case 4: result = perfev_subscribe(monitor, ignore_record, NULL); break;
@@ -168,14 +177,17 @@ static void *call_until_closed(void *seed) {
 TEST(a_close_may_race_with_every_call) {
     int fds = count_fds(), threads = count_threads();
     for (int round = 0; round < (getenv("PERFEV_GUEST") ? 30 : 500); round++) {
-        monitor = OPEN("faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = round % 2 << 20, .flags = PERFEV_INHERIT);
+        monitor = OPEN("faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = round % 2 << 20,
+                       .flags = PERFEV_INHERIT);
         pthread_t callers[3];
-        for (intptr_t i = 0; i < 3; i++) CHECK(!pthread_create(&callers[i], NULL, call_until_closed, (void *)(round + 5 * i)));
+        for (intptr_t i = 0; i < 3; i++)
+            CHECK(!pthread_create(&callers[i], NULL, call_until_closed, (void *)(round + 5 * i)));
         usleep(round % 50 * 40);
         OK(perfev_close(monitor));
         for (int i = 0; i < 3; i++) pthread_join(callers[i], NULL);
     }
-    for (int patience = 0; count_threads() > threads || count_fds() > fds; usleep(1000)) CHECK(patience++ < 10000);
+    for (int patience = 0; count_threads() > threads || count_fds() > fds; usleep(1000))
+        CHECK(patience++ < 10000);
     EQUAL(count_ring_mappings(), 0);
 }
 
@@ -197,8 +209,10 @@ static int check_own_thread(void *context, const perfev_record *record) {
     sigset_t blocked;
     char name[16] = "";
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    CHECK(sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGCHLD) && !sigismember(&blocked, SIGSEGV) && !sigismember(&blocked, SIGSYS));
-    CHECK(read(open("/proc/thread-self/comm", O_RDONLY), name, sizeof name - 1) > 0 && !strcmp(name, "perfev-drain\n"));
+    CHECK(sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGCHLD) &&
+          !sigismember(&blocked, SIGSEGV) && !sigismember(&blocked, SIGSYS));
+    CHECK(read(open("/proc/thread-self/comm", O_RDONLY), name, sizeof name - 1) > 0 &&
+          !strcmp(name, "perfev-drain\n"));
     EQUAL(perfev_wait(monitor, -1), -EDEADLK);
     return (void)context, (void)record, 1;
 }
@@ -216,5 +230,6 @@ TEST(an_idle_queue_takes_no_memory) {
     CHECK(!perfev_enable(monitor) && !perfev_subscribe(monitor, ignore_record, NULL));
     usleep(200000);
     perfev_stats stats = stats_of(monitor);
-    CHECK(resident_kib() - before < (long)(stats.n_rings * stats.ring_bytes / 1024) + 8192); // and it exits with this one open
+    CHECK(resident_kib() - before <
+          (long)(stats.n_rings * stats.ring_bytes / 1024) + 8192); // and it exits with this one open
 }

@@ -33,8 +33,10 @@ perfev_stats stats_of(perfev_monitor *monitor) {
 
 int tally_record(void *context, const perfev_record *record) {
     tally *self = context;
-    if (record->type == PERFEV_RECORD_LOST) self->lost += ((const perfev_lost *)record->body)->lost;
-    else ++*(record->type == PERFEV_RECORD_SAMPLE ? &self->samples : &self->others);
+    if (record->type == PERFEV_RECORD_LOST)
+        self->lost += ((const perfev_lost *)record->body)->lost;
+    else
+        ++*(record->type == PERFEV_RECORD_SAMPLE ? &self->samples : &self->others);
     if (record->type < LENGTH(self->by_type)) self->by_type[record->type]++;
     self->steps_back += record->time < self->last_time;
     self->last_time = record->time;
@@ -43,13 +45,15 @@ int tally_record(void *context, const perfev_record *record) {
 
 void drain_all(perfev_monitor *monitor, perfev_record_fn callback, void *context) {
     int drained;
-    while ((drained = perfev_drain(monitor, 0, callback, context)) > 0) {}
+    while ((drained = perfev_drain(monitor, 0, callback, context)) > 0) {
+    }
     CHECK(drained == 0 || drained == -ENODATA);
 }
 
 void drain_to_end(perfev_monitor *monitor, perfev_record_fn callback, void *context) {
     int drained;
-    while ((drained = perfev_drain(monitor, -1, callback, context)) > 0) {}
+    while ((drained = perfev_drain(monitor, -1, callback, context)) > 0) {
+    }
     EQUAL(drained, -ENODATA);
 }
 
@@ -58,7 +62,8 @@ size_t page_bytes(void) {
 }
 
 char *fresh_pages(size_t count) {
-    char *pages = mmap(NULL, count * page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages =
+        mmap(NULL, count * page_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
     madvise(pages, count * page_bytes(), MADV_NOHUGEPAGE);
     return pages;
@@ -79,7 +84,8 @@ void fault(size_t count) {
 }
 
 __attribute__((noinline, section("hot_code"))) void hot_function(void) {
-    for (volatile int i = 0; i < 500000; i++) {}
+    for (volatile int i = 0; i < 500000; i++) {
+    }
 }
 
 bool is_in_hot_function(uint64_t address) {
@@ -98,7 +104,8 @@ uint64_t now_ms(void) {
 }
 
 void spin_ms(int ms) {
-    for (uint64_t end = ms_on(CLOCK_THREAD_CPUTIME_ID) + ms; ms_on(CLOCK_THREAD_CPUTIME_ID) < end;) hot_function();
+    for (uint64_t end = ms_on(CLOCK_THREAD_CPUTIME_ID) + ms; ms_on(CLOCK_THREAD_CPUTIME_ID) < end;)
+        hot_function();
 }
 
 void pin_to(int cpu) {
@@ -191,7 +198,8 @@ void start_threads(int count, size_t faults) {
     pthread_attr_t small;
     CHECK(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, 256 << 10));
     CHECK(!pthread_barrier_init(&start_line, NULL, count + 1));
-    for (n_threads = 0; n_threads < count; n_threads++) CHECK(!pthread_create(&threads[n_threads], &small, wait_and_fault, (void *)faults));
+    for (n_threads = 0; n_threads < count; n_threads++)
+        CHECK(!pthread_create(&threads[n_threads], &small, wait_and_fault, (void *)faults));
     pthread_barrier_wait(&start_line);
 }
 

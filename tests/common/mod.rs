@@ -71,3 +71,68 @@ pub fn declared_functions() -> Vec<String> {
     names.sort();
     names
 }
+
+/// Skips unless this user can open perf events at all.
+pub fn has_perf_events() -> bool {
+    let works = Command::new(make("all").join("bin/perfev")).arg("doctor").output().unwrap().status.success();
+    if !works {
+        skip("perf-events", "they are forbidden here: run `perfev doctor`");
+    }
+    works
+}
+
+pub fn is_root() -> bool {
+    let is_root = shell("id -u").trim() == "0";
+    if !is_root {
+        skip("root", "it needs root");
+    }
+    is_root
+}
+
+/// A folder with the test workload in it, in which scripts find the built `perfev` on their PATH.
+pub struct Desk(pub PathBuf);
+
+impl Desk {
+    pub fn new(name: &str) -> Self {
+        let desk = Self(scratch(name));
+        make("all");
+        desk.run("cc -O1 -fno-omit-frame-pointer -Wl,--build-id -o workload \"$ROOT/tests/workload.c\"");
+        desk
+    }
+
+    fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        let path = format!("{}:{}", root().join("build/bin").display(), std::env::var("PATH").unwrap());
+        command
+            .args(["-ec", script])
+            .current_dir(&self.0)
+            .env("PATH", path)
+            .env("ROOT", root())
+            .env("LC_ALL", "C");
+        command.env("PERF_BUILDID_DIR", self.0.join("debug")).stdin(std::process::Stdio::null());
+        command
+    }
+
+    pub fn run(&self, script: &str) -> String {
+        run(&mut self.command(script))
+    }
+
+    /// With tracefs mounted, in a namespace of its own.
+    pub fn run_traced(&self, script: &str) -> String {
+        let mount = "[ -d /sys/kernel/tracing/events ] || mount -t tracefs none /sys/kernel/tracing";
+        run(self.command(&format!("unshare -m sh -ec '{mount}; eval \"$SCRIPT\"'")).env("SCRIPT", script))
+    }
+
+    /// The exit status and the standard error.
+    pub fn fail(&self, script: &str) -> (i32, String) {
+        let output = self.command(script).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+
+    pub fn json(&self, script: &str) -> Vec<serde_json::Value> {
+        self.run(script)
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}")))
+            .collect()
+    }
+}

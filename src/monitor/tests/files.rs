@@ -7,8 +7,15 @@ use zerocopy::IntoBytes;
 
 /// Writes records with a live monitor's description, and opens the result.
 fn rewritten(bench: &Bench, monitor: &Monitor, flags: u64, write: impl FnOnce(&mut Writer)) -> Monitor {
-    let file = std::fs::File::options().read(true).write(true).create(true).truncate(true).open(bench.tree.host().path("/perf.data")).unwrap();
-    let mut writer = Writer::open(&Descriptors::real(), file.as_raw_fd(), monitor.source().unwrap(), flags).unwrap();
+    let file = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .open(bench.tree.host().path("/perf.data"))
+        .unwrap();
+    let mut writer =
+        Writer::open(&Descriptors::real(), file.as_raw_fd(), monitor.source().unwrap(), flags).unwrap();
     write(&mut writer);
     writer.finish().unwrap();
     Monitor::open_file(Descriptors::real(), file.as_raw_fd(), &Options::default()).unwrap()
@@ -40,10 +47,15 @@ fn parts_and_many_or_later_ids_keep_their_event_in_both_formats() {
 #[test]
 fn the_totals_that_perf_writes_at_its_end_are_no_second_loss() {
     let bench = Bench::new(HYBRID);
-    let (monitor, event) = (bench.open("faults", Options { period: 1, ..Options::default() }), bench.kernel.opened().remove(0));
+    let (monitor, event) =
+        (bench.open("faults", Options { period: 1, ..Options::default() }), bench.kernel.opened().remove(0));
     let mut total = side_band(&event, PERFEV_RECORD_LOST_SAMPLES, 0, &[12]);
     total[0] = header(PERFEV_RECORD_LOST_SAMPLES, 0, 8 * total.len());
-    let replayed = rewritten(&bench, &monitor, 0, |writer| writer.add([side_band(&event, PERFEV_RECORD_LOST, 5, &[event.id, 10]), total].concat().as_bytes()).unwrap());
+    let replayed = rewritten(&bench, &monitor, 0, |writer| {
+        writer
+            .add([side_band(&event, PERFEV_RECORD_LOST, 5, &[event.id, 10]), total].concat().as_bytes())
+            .unwrap()
+    });
     replay(&replayed, |_| {}).unwrap();
     assert_eq!((replayed.stats().unwrap().lost_kernel, replayed.stats().unwrap().lost_hardware), (12, 0));
 }
