@@ -196,8 +196,8 @@ pub unsafe fn host(pointer: *const perfev_host) -> Result<Host> {
     // SAFETY: the caller's promise.
     let given = unsafe { read_struct(pointer) }?;
     unknown_bits("perfev_host.flags", (given.flags & !PERFEV_HOST_MOBILE_NAMES).into())?;
-    // SAFETY: the caller's promise covers the struct's strings.
     let path = |start: *const c_char| {
+        // SAFETY: the caller's promise covers the struct's strings.
         unsafe { optional_bytes(start, "a path in perfev_host") }
             .map(|bytes| bytes.map(|bytes| PathBuf::from(OsStr::from_bytes(bytes))))
     };

@@ -64,8 +64,8 @@ pub unsafe extern "C" fn perfev_events_new(host: *const perfev_host, out: *mut *
 /// _TRACEFS_PERMISSION, _HOST_FILE and _LIMIT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_events_add(events: *mut perfev_events, spec: *const c_char) -> c_int {
-    // SAFETY: the header's convention for pointers.
     on(events, |list: &EventsObject| {
+        // SAFETY: the header's convention for pointers.
         list.change(|list| list.add(unsafe { arguments::text(spec, "the event string") }?, false))
     })
 }
@@ -130,8 +130,8 @@ unsafe fn read_attr(attr: *const perf_event_attr) -> Result<Attr> {
 /// for a pattern with a colon.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_events_discover(events: *mut perfev_events, glob: *const c_char) -> c_int {
-    // SAFETY: the header's convention for pointers.
     on(events, |list: &EventsObject| {
+        // SAFETY: the header's convention for pointers.
         list.change(|list| list.discover(unsafe { arguments::optional_text(glob, "glob") }?.unwrap_or("")))
     })
 }

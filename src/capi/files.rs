@@ -97,8 +97,8 @@ pub unsafe extern "C" fn perfev_writer_add(
     bytes: *const c_void,
     len: usize,
 ) -> c_int {
-    // SAFETY: the header's convention for pointers.
     on(writer, |writer: &WriterObject| {
+        // SAFETY: the header's convention for pointers.
         writer.0.lock().add(unsafe { array(bytes.cast(), len, "bytes") }?).map(|()| 0)
     })
 }
@@ -112,8 +112,8 @@ pub unsafe extern "C" fn perfev_writer_feature(
     data: *const c_void,
     len: usize,
 ) -> c_int {
-    // SAFETY: the header's convention for pointers.
     on(writer, |writer: &WriterObject| {
+        // SAFETY: the header's convention for pointers.
         writer.0.lock().set_feature(id, unsafe { array(data.cast(), len, "data") }?).map(|()| 0)
     })
 }

@@ -34,7 +34,8 @@ fn parts(host: Host, text: &str) -> Vec<(u32, u64, u64)> {
 #[test]
 fn strings_resolve_to_their_attrs() {
     let tree = machine();
-    let cases: [(&str, &[(u32, u64, u64)]); 14] = [
+    type Attr = (u32, u64, u64);
+    let cases: [(&str, &[Attr]); 14] = [
         ("Instructions", &[(0, 10 << 32 | 1, 0), (0, 4 << 32 | 1, 0)]),
         ("hw-stalled-cycles-frontend", &[(0, 10 << 32 | 7, 0), (0, 4 << 32 | 7, 0)]),
         ("cpu_core/LLC-store-misses/", &[(3, 4 << 32 | 0x10102, 0)]),
@@ -106,7 +107,7 @@ fn errors_point_and_say_what_to_do() {
         );
     }
     assert_eq!(
-        resolve(tree.host(), &"cs,".repeat(PERFEV_MAX_EVENTS as usize + 1).trim_end_matches(',').to_owned())
+        resolve(tree.host(), "cs,".repeat(PERFEV_MAX_EVENTS as usize + 1).trim_end_matches(','))
             .unwrap_err()
             .reason,
         PERFEV_REASON_LIMIT

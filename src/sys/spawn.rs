@@ -116,8 +116,8 @@ impl Child {
     /// Its wait status, once it has ended.
     pub fn reap(&self, block: bool) -> SysResult<Option<i32>> {
         let mut status = 0;
-        // SAFETY: `status` outlives the call.
         let reaped = restart(|| {
+            // SAFETY: `status` outlives the call.
             check(unsafe { libc::waitpid(self.pid, &raw mut status, if block { 0 } else { libc::WNOHANG }) })
         })?;
         Ok((reaped != 0).then_some(status))

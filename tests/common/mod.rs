@@ -47,7 +47,7 @@ pub fn scratch(name: &str) -> PathBuf {
 /// unmet; if it is not set, any may.
 pub fn skip(need: &str, why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "skip {test}: [{need}] {why}").unwrap();
+    std::io::stderr().write_all(format!("skip {test}: [{need}] {why}\n").as_bytes()).unwrap();
     let allowed = std::env::var("PERFEV_MAY_SKIP").map(|list| list.split(',').any(|one| one == need));
     assert!(allowed.unwrap_or(true), "this skip is not expected here");
 }

@@ -21,13 +21,13 @@ fn packets(n: u64) -> Vec<u8> {
     let packet = |header: &[u8], payload: u64| {
         [header, &payload.to_le_bytes()[..1 << (header[header.len() - 1] >> 4 & 3)]].concat()
     };
-    let (pc, data) = if n % 5 == 0 {
+    let (pc, data) = if n.is_multiple_of(5) {
         ((KERNEL + n) & (u64::MAX >> 8) | 1 << 61, KERNEL + 64 * n)
     } else {
         (0x40_0000 + 4 * n, 0x7f00_0000 + 64 * n)
     };
     // Retired; then an L1 hit, an L1 miss, a last-level hit and a last-level miss; with and without a TLB walk.
-    let events = 2 | [0x4, 0xc, 0x10c, 0x30c][n as usize % 4] | if n % 3 == 0 { 0x30 } else { 0x10 };
+    let events = 2 | [0x4, 0xc, 0x10c, 0x30c][n as usize % 4] | if n.is_multiple_of(3) { 0x30 } else { 0x10 };
     let mut all = vec![
         packet(&[0xb0], pc | 1 << 63),
         packet(&[0x65], 8),
