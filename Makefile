@@ -1,4 +1,4 @@
-# make [demo | test | install | uninstall | dist | bench | android | ohos | ...]; docs/building.md has them all.
+# make [demo | test | install | uninstall | bench | test-arm | header | clean]; docs/building.md has the variables.
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # A Rust target; empty for this machine. CC must build for the same one.
@@ -27,7 +27,7 @@ STAGED := $(LIBRARY) $(HEADERS) $(BUILD)/lib/pkgconfig/perfev.pc
 PKG_CONFIG_HERE = PKG_CONFIG_PATH='$(abspath $(BUILD))/lib/pkgconfig' pkg-config
 USE_LIBRARY := -Iinclude -L$(BUILD)/lib -lperfev -Wl,-rpath,'$$ORIGIN/../lib' $(ALIGNMENT)
 
-.PHONY: all libs demo test header install uninstall dist android ohos clean ask-cargo
+.PHONY: all libs demo test header install uninstall clean ask-cargo
 .DELETE_ON_ERROR:
 
 all: libs $(BUILD)/bin/perfev
@@ -107,17 +107,8 @@ uninstall:
 	rm -f $(foreach file,include/perfev.h include/perfev.hpp bin/perfev share/man/man1/perfev.1,'$(DESTDIR)$(PREFIX)/$(file)')
 	[ ! -d '$(DESTDIR)$(FULL_LIBDIR)/cmake/perfev' ] || rmdir '$(DESTDIR)$(FULL_LIBDIR)/cmake/perfev'
 
-dist: all
-	+tools/dist '$(VERSION)' '$(or $(TARGET),$(shell rustc -vV | sed -n 's/^host: //p'))' '$(or $(OUT),dist)'
-
-android:
-	+tools/mobile android '$(NDK)' '$(VERSION)' '$(or $(OUT),dist/android)'
-
-ohos:
-	+tools/mobile ohos '$(SDK)' '$(VERSION)' '$(or $(OUT),dist/ohos)'
-
 clean:
-	rm -rf build dist
+	rm -rf build
 
 include tests/tests.mk
 include benches/benches.mk

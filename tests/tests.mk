@@ -1,5 +1,5 @@
 # The test programs. `cargo test` makes and runs them.
-.PHONY: c-tests test-arm soak
+.PHONY: c-tests test-arm
 
 $(BUILD)/tests/misuse.inc: include/perfev.h tests/c/misuse.awk
 	@mkdir -p $(@D)

@@ -8,16 +8,22 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::sync::Arc;
 
+/// Only tests have a second kernel, so the library itself pays for no dispatch.
+#[cfg(test)]
+type AnyKernel = dyn Kernel;
+#[cfg(not(test))]
+type AnyKernel = Linux;
+
 /// One handle's way to the kernel. It knows all of the handle's descriptors, so that a forked child can
 /// close them without the handle's locks, which threads that the child lacks may hold.
 pub struct Descriptors {
-    kernel: Arc<dyn Kernel>,
+    kernel: Arc<AnyKernel>,
     /// One bit for each descriptor number.
     open: Mutex<Vec<u64>>,
 }
 
 impl Descriptors {
-    pub fn new(kernel: Arc<dyn Kernel>) -> Arc<Self> {
+    pub fn new(kernel: Arc<AnyKernel>) -> Arc<Self> {
         Arc::new(Self { kernel, open: Mutex::default() })
     }
 

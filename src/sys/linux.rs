@@ -57,16 +57,22 @@ impl Kernel for Linux {
         unsafe { libc::close(fd) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize> {
-        let (start, len) = (into.as_mut_ptr().cast(), into.len());
-        restart(|| {
-            // SAFETY: `into` is writable for `len` bytes.
-            let read = unsafe {
-                offset.map_or_else(|| libc::read(fd, start, len), |at| pread64(fd, start, len, at as i64))
-            };
-            check(read).map(|read| read as usize)
-        })
+        let (start, len) = (into.as_mut_ptr(), into.len());
+        restart(
+            #[inline(always)]
+            || match offset {
+                // SAFETY: `into` is writable for `len` bytes.
+                None => unsafe {
+                    direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len])
+                },
+                // SAFETY: as above.
+                Some(at) => {
+                    check(unsafe { pread64(fd, start.cast(), len, at as i64) }).map(|read| read as usize)
+                }
+            },
+        )
     }
 
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {
@@ -88,7 +94,7 @@ impl Kernel for Linux {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     fn control(&self, fd: RawFd, request: Control<'_>) -> SysResult<u64> {
         let mut id = 0u64;
         let (number, argument) = match request {
@@ -101,7 +107,7 @@ impl Kernel for Linux {
             Control::Pause(paused) => (ioctl::PAUSE_OUTPUT, usize::from(paused)),
         };
         // SAFETY: the two requests that take a pointer get one to a live `u64` and to a C string.
-        restart(|| check(unsafe { libc::ioctl(fd, number as _, argument) }))?;
+        restart(|| unsafe { direct::syscall(libc::SYS_ioctl, [fd as usize, number as usize, argument]) })?;
         Ok(id)
     }
 

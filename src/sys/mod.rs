@@ -1,6 +1,7 @@
 //! Everything that talks to the kernel, behind safe types.
 
 mod descriptors;
+mod direct;
 #[cfg(test)]
 pub mod fake;
 mod fork;

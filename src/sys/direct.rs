@@ -1,0 +1,37 @@
+//! System calls made in place, for the hot paths.
+//!
+//! The kernel's speculation defences wipe the CPU's return predictor, so every function that a system call
+//! returns through costs a misprediction. libc's wrapper would be one more of those.
+
+use super::SysResult;
+use std::ffi::c_long;
+
+/// # Safety
+/// The arguments must be valid for the call.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub unsafe fn syscall(number: c_long, [first, second, third]: [usize; 3]) -> SysResult<usize> {
+    let result: isize;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: this is the kernel's calling convention, and the caller vouches for the arguments.
+    unsafe {
+        std::arch::asm!("syscall", inlateout("rax") number as isize => result, in("rdi") first,
+            in("rsi") second, in("rdx") third, lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("svc 0", in("x8") number, inlateout("x0") first => result, in("x1") second,
+            in("x2") third, options(nostack));
+    }
+    usize::try_from(result).map_err(|_| -result as i32)
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[inline(always)]
+pub unsafe fn syscall(number: c_long, [first, second, third]: [usize; 3]) -> SysResult<usize> {
+    // SAFETY: the caller vouches for the arguments.
+    super::check(unsafe { libc::syscall(number, first, second, third) }).map(|result| result as usize)
+}
