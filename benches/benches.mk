@@ -1,4 +1,4 @@
-.PHONY: bench
+.PHONY: bench bench-report
 
 $(BUILD)/benches/bench: $(wildcard benches/*.[ch]) $(STAGED)
 	@mkdir -p $(@D)
@@ -7,3 +7,6 @@ $(BUILD)/benches/bench: $(wildcard benches/*.[ch]) $(STAGED)
 # BENCH picks from: count open resolve drain.
 bench: $(BUILD)/benches/bench
 	$< $(BENCH)
+
+bench-report: all
+	benches/report/run

@@ -195,6 +195,9 @@ struct PerfEvents::State {
     }
 
     void Report(Clock::duration elapsed) {
+        if (int64_t at = elapsed / Milliseconds(1); reportEvery.count() != 0)
+            printf("\nReport at %" PRId64 " ms (%" PRId64 " ms left):\n", at,
+                   std::max<int64_t>(timeOut.count() - at, 0));
         auto totals = monitor.read(),
              rows = monitor.read(verbose ? PERFEV_BY_CPU | PERFEV_BY_THREAD : PERFEV_TOTAL);
         if (!onCounts || !Succeeded(totals) || !Succeeded(rows)) return;
@@ -243,9 +246,6 @@ struct PerfEvents::State {
             if (CommandHasExited()) return "tracked command has exited";
             bool reports = !onRecord && reportEvery.count() != 0;
             if (reports && now >= nextReport) {
-                printf("\nReport at %" PRId64 " ms (%" PRId64 " ms left):\n",
-                       int64_t{(now - start) / Milliseconds(1)},
-                       int64_t{(start + timeOut - now) / Milliseconds(1)});
                 Report(now - start);
                 nextReport += reportEvery;
             }

@@ -1,5 +1,6 @@
 //! Everything that talks to the kernel, behind safe types.
 
+mod clock;
 mod descriptors;
 mod direct;
 #[cfg(test)]

@@ -39,14 +39,7 @@ pub fn configured_cpus() -> usize {
 
 /// The time since boot, in the unit of a task's start time in procfs.
 pub fn uptime_ticks() -> u64 {
-    // SAFETY: zeros are a valid `timespec`, which outlives the call.
-    let now = unsafe {
-        let mut now: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut now);
-        now
-    };
-    let per_second = configured(libc::_SC_CLK_TCK) as u64;
-    now.tv_sec as u64 * per_second + now.tv_nsec as u64 * per_second / 1_000_000_000
+    super::clock::read_ns(libc::CLOCK_BOOTTIME) / (1_000_000_000 / configured(libc::_SC_CLK_TCK) as u64)
 }
 
 /// A soft limit; `u64::MAX` if there is none.

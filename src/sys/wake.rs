@@ -11,13 +11,7 @@ const NS_PER_MS: u64 = 1_000_000;
 
 /// CLOCK_MONOTONIC.
 pub fn now_ns() -> u64 {
-    // SAFETY: zeros are a valid `timespec`, which outlives the call.
-    let now = unsafe {
-        let mut now: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now);
-        now
-    };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+    clock::read_ns(libc::CLOCK_MONOTONIC)
 }
 
 /// A point on the clock of [`now_ns`].
@@ -113,14 +107,7 @@ impl Timer {
 
     /// A period of 0 stops it.
     pub fn repeat_every(&self, period_ns: u64) {
-        // SAFETY: zeros are a valid `itimerspec`, which outlives the call.
-        unsafe {
-            let mut setting: libc::itimerspec = std::mem::zeroed();
-            setting.it_value.tv_sec = (period_ns / 1_000_000_000) as _;
-            setting.it_value.tv_nsec = (period_ns % 1_000_000_000) as _;
-            setting.it_interval = setting.it_value;
-            libc::timerfd_settime(self.0.raw(), 0, &raw const setting, std::ptr::null_mut());
-        }
+        clock::set_period(self.0.raw(), period_ns);
     }
 
     pub fn clear(&self) {

@@ -1,5 +1,6 @@
 // Writing perf.data, reading it back, and reports.
 #include "check.h"
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -192,6 +193,7 @@ static int add_to_report(void *report, const perfev_record *record) {
 char touched_array[200 << 14];
 
 static void spin_and_touch(void) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // a huge page would take the place of many faults
     touch(touched_array, 200);
     spin_ms(60);
 }
