@@ -475,7 +475,7 @@ void PerfEvents::GetLostSamples(size_t &lostSamples, size_t &lostNonSamples) {
 
 std::map<__u64, std::string> PerfEvents::GetSupportEvents(perf_type_id type) {
     std::map<__u64, std::string> supported;
-    if (auto table = TYPE_CONFIGS.find(type); table != TYPE_CONFIGS.end()) {
+    if (auto table = TYPE_CONFIGS.find(type); table != TYPE_CONFIGS.end() && !table->second.empty()) {
         for (const auto &[config, name] : table->second)
             if (perf_event_attr attr = PlainAttr(type, config); TryOpening(name, attr, true))
                 supported.emplace(config, name);

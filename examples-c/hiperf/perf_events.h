@@ -56,6 +56,7 @@ inline const std::map<perf_type_id, ConfigTable> TYPE_CONFIGS = {
     {PERF_TYPE_SOFTWARE,
      NumberedNames("sw-", "cpu-clock task-clock page-faults context-switches cpu-migrations page-faults-min "
                           "page-faults-maj alignment-faults emulation-faults dummy bpf-output")},
+    {PERF_TYPE_TRACEPOINT, {}}, // GetSupportEvents has this machine's
     {PERF_TYPE_HW_CACHE, NumberedNames("hw-cache-", "l1d l1i ll dtlb itlb bpu node")},
     {PERF_TYPE_RAW,
      NumberedNames(
