@@ -67,8 +67,8 @@ impl Kernel for Linux {
                 None => unsafe {
                     direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len])
                 },
-                // SAFETY: as above.
                 Some(at) => {
+                    // SAFETY: as above.
                     check(unsafe { pread64(fd, start.cast(), len, at as i64) }).map(|read| read as usize)
                 }
             },
