@@ -71,7 +71,7 @@ impl Command {
                 (_, libc::ENOENT) => {
                     (String::new(), "check its name and PATH; write ./NAME for one in this folder")
                 }
-                (_, libc::EACCES) => (String::new(), "check that it is a file, and is executable"),
+                (_, libc::EACCES) => (String::new(), "check that it is an executable file; a misspelt name also gives this if PATH has a folder that you may not search"),
                 (_, libc::ESRCH) => (String::new(), "it was killed while it was held"),
                 _ => (String::new(), ""),
             };

@@ -109,6 +109,7 @@ TEST(a_command_is_measured_from_its_exec_and_its_descendants_are_not_awaited) {
 }
 
 TEST(a_failed_exec_names_the_program) {
+    setenv("PATH", "/usr/bin:/bin", 1); // a folder that may not be searched would make it EACCES
     perfev_command *command;
     OK(perfev_command_spawn((const char *[]){"no-such-program\x1b", NULL}, NULL, &command));
     perfev_monitor *m = OPEN("page-faults:u", .flags = PERFEV_ON_EXEC, ON_PID(perfev_command_pid(command)));
