@@ -33,7 +33,8 @@
 //             may pass through a call.
 // Fork.       In a child, the parent's handles give -ECHILD, and closing one only closes its descriptors.
 //             New handles work. A child that is forked in a callback must exec or exit without returning.
-//             Every descriptor is close-on-exec.
+//             Every descriptor is close-on-exec; if the fork catches another thread opening one, some stay
+//             open until then.
 // The host.   The library never prints, installs a signal handler, or changes a limit or a sysctl.
 
 #ifndef PERFEV_H

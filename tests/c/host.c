@@ -36,9 +36,11 @@ TEST(every_limit_on_descriptors_gives_an_error_and_leaks_nothing) {
 
 TEST(a_forked_child_cannot_disturb_its_parent) {
     int fds = count_fds();
-    perfev_monitor *m = OPEN("faults:u", .period = 1, .queue_bytes = 1 << 20);
+    // A process, because a main thread is watched through procfs, and a fork can catch that file open.
+    perfev_monitor *m = OPEN("faults:u", .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_NO_INHERIT,
+                             .period = 1, .queue_bytes = 1 << 20);
     tally seen = {0};
-    CHECK(!perfev_enable(m) && !perfev_subscribe(m, tally_record, &seen));
+    CHECK(!perfev_wait(m, 1) && !perfev_enable(m) && !perfev_subscribe(m, tally_record, &seen));
     for (int round = 0; round < 20; round++) {
         pid_t pid = fork();
         if (!pid) {
