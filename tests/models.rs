@@ -71,21 +71,21 @@ fn the_queue_hands_over_every_released_word_once_and_in_order() {
         let producer = thread::spawn({
             let queue = queue.clone();
             move || {
-                let mut chunk = Vec::new();
+                let mut chunk = handoff::Chunk::default();
                 for word in 0..3 {
-                    chunk.reserve_exact(2); // so that some words join the last chunk, and some start one
-                    chunk.push(word);
+                    chunk.words.reserve_exact(2); // so that some words join the last chunk, and some start one
+                    chunk.words.push(word);
                     queue.put(&mut chunk);
                     queue.release(word + 1);
                 }
             }
         });
-        let (mut taken, mut chunk) = (Vec::new(), Vec::new());
+        let (mut taken, mut chunk) = (Vec::new(), handoff::Chunk::default());
         let mut consume = || {
             while (taken.len() as u64) < queue.released() {
                 queue.take(&mut chunk);
-                assert!(!chunk.is_empty(), "words were released before they were put");
-                taken.extend_from_slice(&chunk);
+                assert!(!chunk.words.is_empty(), "words were released before they were put");
+                taken.extend_from_slice(&chunk.words);
             }
         };
         consume();

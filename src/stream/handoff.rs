@@ -10,9 +10,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 const MAX_SPARE_CHUNKS: usize = 16;
 
 #[derive(Default)]
+pub struct Chunk {
+    pub words: Vec<u64>,
+    /// Long records that came in buffers of their own, each with the index in `words` that it goes before.
+    pub inserts: VecDeque<(usize, Vec<u64>)>,
+    /// The buffers of inserts that have been delivered, to give in exchange for new ones.
+    pub spare: Vec<Vec<u64>>,
+}
+
+#[derive(Default)]
 struct Chunks {
-    full: VecDeque<Vec<u64>>,
-    spare: Vec<Vec<u64>>,
+    full: VecDeque<Chunk>,
+    spare: Vec<Chunk>,
 }
 
 #[derive(Default)]
@@ -25,11 +34,13 @@ pub struct Handoff {
 
 impl Handoff {
     /// Moves `chunk`'s words to the back, and leaves it empty. Few words join the last chunk if it has room.
-    pub fn put(&self, chunk: &mut Vec<u64>) {
+    pub fn put(&self, chunk: &mut Chunk) {
         let mut chunks = self.chunks.lock();
-        match chunks.full.back_mut() {
-            _ if chunk.is_empty() => {}
-            Some(last) if last.capacity() - last.len() >= chunk.len() => last.append(chunk),
+        match chunks.full.back_mut().map(|last| &mut last.words) {
+            _ if chunk.inserts.is_empty() && chunk.words.is_empty() => {}
+            Some(last) if chunk.inserts.is_empty() && last.capacity() - last.len() >= chunk.words.len() => {
+                last.append(&mut chunk.words)
+            }
             _ => {
                 let spare = chunks.spare.pop().unwrap_or_default();
                 chunks.full.push_back(std::mem::replace(chunk, spare));
@@ -46,11 +57,11 @@ impl Handoff {
     }
 
     /// Swaps a chunk that is used up for the next one, which is empty if there is none.
-    pub fn take(&self, chunk: &mut Vec<u64>) {
+    pub fn take(&self, chunk: &mut Chunk) {
         let mut chunks = self.chunks.lock();
         let mut used = std::mem::replace(chunk, chunks.full.pop_front().unwrap_or_default());
-        if used.capacity() != 0 && chunks.spare.len() < MAX_SPARE_CHUNKS {
-            used.clear();
+        if used.words.capacity() + used.spare.len() != 0 && chunks.spare.len() < MAX_SPARE_CHUNKS {
+            used.words.clear();
             chunks.spare.push(used);
         }
     }

@@ -1,5 +1,8 @@
 //! One ring, with a sorted index of the records in it that are still to be delivered.
 
+use super::ledger::Ledger;
+use super::spill::Spill;
+use super::{Flow, Sink};
 use crate::abi::PERFEV_RECORD_SAMPLE;
 use crate::error::{Error, Result};
 use crate::record::{self, Catalog};
@@ -25,8 +28,8 @@ pub struct Lane {
     due: usize,
     /// The position up to which records are indexed.
     scanned: u32,
-    /// A copy of the words just before the ring's tail, for held records that would have filled the ring.
-    spill: Vec<u64>,
+    /// Has the records before the ring's tail.
+    spill: Spill,
 }
 
 /// The record at `position`, copied to `scratch` if it straddles the ring's end.
@@ -49,7 +52,7 @@ impl Lane {
         // Held and new records together fill at most two rings. Only what is used gets touched.
         let room = if ordered { 2 * ring.words() / USUAL_RECORD_WORDS } else { 0 };
         entries.try_reserve_exact(room).map_err(|_| Error::no_memory("a ring's index"))?;
-        Ok(Self { scanned: ring.tail(), ring, entries, next: 0, due: 0, spill: Vec::new() })
+        Ok(Self { scanned: ring.tail(), ring, entries, next: 0, due: 0, spill: Spill::default() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -118,19 +121,44 @@ impl Lane {
         self.entries.get(self.next).map(|entry| entry.time)
     }
 
-    /// Takes the next record. Its words stay ours until [`Lane::release`].
+    /// Passes the next record on. `ring` is this lane's number.
     #[inline(always)]
-    pub fn pop<'a>(&'a mut self, scratch: &'a mut Vec<u64>) -> Result<&'a [u64]> {
+    pub fn pass_next(
+        &mut self,
+        ring: usize,
+        ledger: &mut Ledger,
+        scratch: &mut Vec<u64>,
+        sink: &mut impl Sink,
+    ) -> Flow {
         let position = self.entries[self.next].position;
         self.next += 1;
         self.ring.prefetch(position.wrapping_add(PREFETCH_WORDS / 8));
-        let mut words = self.ring.run(position);
-        if words.is_empty() {
-            words = &self.spill[self.spill.len() - self.ring.tail().wrapping_sub(position) as usize..];
+        let mut run = self.ring.run(position);
+        if run.is_empty() {
+            run = self.spill.run(position);
         }
-        match words.get(..record::size(words[0]) / 8) {
-            Some(whole) => Ok(whole),
-            None => fetch(&self.ring, position, scratch),
+        match run.first().and_then(|&head| run.get(..record::size(head) / 8)) {
+            Some(words) => ledger.pass(ring, words, sink),
+            None => self.pass_awkward(position, ring, ledger, scratch, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn pass_awkward(
+        &mut self,
+        position: u32,
+        ring: usize,
+        ledger: &mut Ledger,
+        scratch: &mut Vec<u64>,
+        sink: &mut impl Sink,
+    ) -> Flow {
+        if !self.ring.run(position).is_empty() {
+            return ledger.pass(ring, fetch(&self.ring, position, scratch)?, sink);
+        }
+        match self.spill.long_record(position) {
+            Some(own) if ledger.is_plain(own) => sink.take_owned(own),
+            Some(own) => ledger.pass(ring, own, sink),
+            None => ledger.pass(ring, self.spill.short_record(position, scratch), sink),
         }
     }
 
@@ -139,7 +167,7 @@ impl Lane {
     }
 
     /// Gives the kernel what has been delivered.
-    pub fn release(&mut self) {
+    fn release(&mut self) {
         self.ring.release(self.floor());
     }
 
@@ -154,8 +182,9 @@ impl Lane {
     }
 
     /// Copies the held records out, if they take room that the kernel is likely to need.
-    pub fn make_room(&mut self) {
+    pub fn make_room(&mut self, scratch: &mut Vec<u64>, sink: &mut dyn Sink) {
         self.release();
+        self.spill.release(self.floor());
         let (held, in_ring) = (
             self.scanned.wrapping_sub(self.floor()) as usize,
             self.scanned.wrapping_sub(self.ring.tail()) as usize,
@@ -163,11 +192,13 @@ impl Lane {
         if self.is_empty() || in_ring <= self.ring.words() / 8 || held > self.ring.words() {
             return;
         }
-        self.spill.drain(..self.spill.len() - (held - in_ring));
-        if self.spill.try_reserve_exact(self.ring.words() - self.spill.len()).is_ok() {
-            self.ring.copy(self.ring.tail(), in_ring, &mut self.spill);
-            self.ring.release(self.scanned);
-        }
+        self.spill.absorb(
+            &mut self.ring,
+            self.scanned,
+            held / (self.entries.len() - self.next),
+            scratch,
+            sink,
+        );
     }
 }
 

@@ -98,14 +98,16 @@ impl Ledger {
         Self { accounts: Vec::new(), backlog, catalog, tally, filters }
     }
 
+    /// Whether a record needs no closer look.
+    #[inline(always)]
+    pub fn is_plain(&self, words: &[u64]) -> bool {
+        kind(words[0]) == PERFEV_RECORD_SAMPLE && !self.filters
+    }
+
     /// Passes a record from a ring on, and after it whatever it gives rise to.
     #[inline(always)]
     pub fn pass(&mut self, ring: usize, words: &[u64], sink: &mut impl Sink) -> Flow {
-        if kind(words[0]) == PERFEV_RECORD_SAMPLE && !self.filters {
-            sink.take(words)
-        } else {
-            self.pass_with_care(ring, words, sink)
-        }
+        if self.is_plain(words) { sink.take(words) } else { self.pass_with_care(ring, words, sink) }
     }
 
     #[inline(never)]

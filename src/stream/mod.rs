@@ -7,6 +7,7 @@ mod ledger;
 mod order;
 mod queue;
 mod rings;
+mod spill;
 mod trace;
 
 pub use delivery::{Callback, Delivery, Recipient, SpanDelivery};
@@ -46,6 +47,17 @@ pub type Flow = Result<(), Stop>;
 /// Takes records one at a time.
 pub trait Sink {
     fn take(&mut self, record: &[u64]) -> Flow;
+
+    /// Copies as much of a record as it will want when that is due. `None` if memory runs out.
+    fn copy_for_later(&mut self, record: &[u64], into: &mut Vec<u64>) -> Option<()> {
+        into.try_reserve_exact(record.len()).ok().map(|()| into.extend_from_slice(record))
+    }
+
+    /// As [`Sink::take`], but it may keep the buffer, and leave another in its place.
+    #[expect(clippy::ptr_arg, reason = "the queue swaps it")]
+    fn take_owned(&mut self, record: &mut Vec<u64>) -> Flow {
+        self.take(record)
+    }
 }
 
 /// Records that the library made, and that are next in line.

@@ -155,8 +155,7 @@ impl Merge<'_> {
             }
             loop {
                 self.last = winner;
-                let flow = ledger.pass(ring, lane.pop(scratch)?, sink);
-                flow?;
+                lane.pass_next(ring, ledger, scratch, sink)?;
                 lane.release_now_and_then();
                 winner = key(lane, slot, oldest, index_bits);
                 if winner >= runner_up {

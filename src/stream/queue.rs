@@ -1,5 +1,6 @@
 //! The two ends of the queue: what gives way as it fills, and when a record may leave.
 
+use super::handoff::Chunk;
 use super::*;
 use crate::abi::*;
 use crate::record::made::{self, Stamp};
@@ -29,7 +30,9 @@ struct Books {
     handoff: Arc<Handoff>,
     tally: Arc<Tally>,
     capacity: u64,
-    chunk: Vec<u64>,
+    chunk: Chunk,
+    /// The words in the chunk's inserts.
+    inserted: usize,
     /// The position at which `chunk` starts.
     put: u64,
     /// Lost records that no LOST record in the queue accounts for yet.
@@ -46,8 +49,16 @@ impl Filler {
         bytes: u64,
         hold_ms: u32,
     ) -> Self {
-        let books =
-            Books { handoff, tally, capacity: bytes / 8, chunk: Vec::new(), put: 0, unreported: 0, stamp };
+        let books = Books {
+            handoff,
+            tally,
+            capacity: bytes / 8,
+            chunk: Chunk::default(),
+            inserted: 0,
+            put: 0,
+            unreported: 0,
+            stamp,
+        };
         Self {
             books,
             catalog,
@@ -99,8 +110,12 @@ impl Filler {
 }
 
 impl Books {
+    fn unput(&self) -> usize {
+        self.chunk.words.len() + self.inserted
+    }
+
     fn free(&self) -> u64 {
-        self.capacity.saturating_sub(self.put + self.chunk.len() as u64 - self.handoff.consumed())
+        self.capacity.saturating_sub(self.put + self.unput() as u64 - self.handoff.consumed())
     }
 
     /// The room that samples leave to mappings and names. With twice this left, stacks are cut.
@@ -113,13 +128,14 @@ impl Books {
     }
 
     fn put_chunk(&mut self) {
-        self.put += self.chunk.len() as u64;
+        self.put += self.unput() as u64;
+        self.inserted = 0;
         self.handoff.put(&mut self.chunk);
     }
 
     fn report_loss(&mut self) {
         if self.unreported != 0 {
-            self.stamp.lost(&mut self.chunk, std::mem::take(&mut self.unreported));
+            self.stamp.lost(&mut self.chunk.words, std::mem::take(&mut self.unreported));
         }
     }
 }
@@ -140,7 +156,12 @@ fn time_of(decoder: &mut Decoder<'_>, words: &[u64]) -> u64 {
 
 impl Filling<'_> {
     /// Where a sample's stack starts among its words, and how many bytes of it are worth keeping.
-    fn used_stack(&mut self, sample: &[u64]) -> Option<(usize, usize)> {
+    #[inline(always)]
+    fn used_stack(&mut self, words: &[u64]) -> Option<(usize, usize)> {
+        if self.has_stacks && kind(words[0]) == PERFEV_RECORD_SAMPLE { self.find_stack(words) } else { None }
+    }
+
+    fn find_stack(&mut self, sample: &[u64]) -> Option<(usize, usize)> {
         self.decoder.decode(sample)?;
         let record = Some(self.decoder.record()).filter(|record| !record.stack.is_null())?;
         let start = (record.stack.addr() - record.bytes.addr()) / 8;
@@ -165,29 +186,34 @@ impl Filling<'_> {
             }
         }
     }
-}
 
-impl Sink for Filling<'_> {
-    fn take(&mut self, words: &[u64]) -> Flow {
+    /// Decides how much of a record goes in, and makes room for it; `None` if it is dropped. If it has a buffer
+    /// of `own_words` that it half fills, that goes in as it is.
+    #[inline(always)]
+    fn admit(&mut self, words: &[u64], own_words: Option<usize>) -> Option<Admitted> {
         let (free, reserve) = (self.books.free(), self.books.reserve());
         let is_sample = kind(words[0]) == PERFEV_RECORD_SAMPLE;
-        let stack = if is_sample && self.has_stacks { self.used_stack(words) } else { None };
+        let stack = self.used_stack(words);
         let kept = stack
             .map(|(start, used)| (start, if free < 2 * reserve { used.min(CUT_STACK_BYTES) } else { used }));
-        let len =
-            kept.map_or(words.len(), |(start, bytes)| words.len() - (words[start - 1] as usize - bytes) / 8);
+        let len = len_with(words, kept);
         let must_leave = if is_sample || kind(words[0]) == PERFEV_RECORD_AUXTRACE { reserve } else { 0 };
         let books = &mut *self.books;
-        if books.chunk.len() + len > books.chunk_words() {
+        if books.unput() + len > books.chunk_words() {
             books.put_chunk();
             if self.releases_at_once {
                 books.handoff.release(books.put);
             }
         }
-        let room = books.chunk_words().saturating_sub(books.chunk.len()).max(len);
-        if free < len as u64 + must_leave || books.chunk.try_reserve_exact(room).is_err() {
+        let keeps_buffer = own_words.is_some_and(|own| len == words.len() && len >= own / 2);
+        let room = if keeps_buffer {
+            0
+        } else {
+            books.chunk_words().saturating_sub(books.chunk.words.len()).max(len)
+        };
+        if free < len as u64 + must_leave || books.chunk.words.try_reserve_exact(room).is_err() {
             self.drop_record(words);
-            return Ok(());
+            return None;
         }
         if books.unreported != 0 {
             books.stamp.time = time_of(&mut self.decoder, words);
@@ -195,12 +221,56 @@ impl Sink for Filling<'_> {
                 books.report_loss();
             }
         }
-        match kept {
-            Some((start, bytes)) => made::with_stack_cut(&mut books.chunk, words, start, bytes),
-            None => books.chunk.extend_from_slice(words),
-        }
         if kept != stack {
             books.tally.stacks_cut.fetch_add(1, Relaxed);
+        }
+        Some(Admitted { kept, keeps_buffer })
+    }
+}
+
+/// The words that are left of a record, given where its stack starts and how many bytes of that stay.
+#[inline(always)]
+fn len_with(words: &[u64], kept: Option<(usize, usize)>) -> usize {
+    kept.map_or(words.len(), |(start, bytes)| words.len() - (words[start - 1] as usize - bytes) / 8)
+}
+
+#[inline(always)]
+fn copy_with(words: &[u64], kept: Option<(usize, usize)>, into: &mut Vec<u64>) {
+    match kept {
+        Some((start, bytes)) => made::with_stack_cut(into, words, start, bytes),
+        None => into.extend_from_slice(words),
+    }
+}
+
+struct Admitted {
+    /// Where its stack starts, and how many bytes of that stay.
+    kept: Option<(usize, usize)>,
+    keeps_buffer: bool,
+}
+
+impl Sink for Filling<'_> {
+    fn take(&mut self, words: &[u64]) -> Flow {
+        if let Some(Admitted { kept, .. }) = self.admit(words, None) {
+            copy_with(words, kept, &mut self.books.chunk.words);
+        }
+        Ok(())
+    }
+
+    fn copy_for_later(&mut self, record: &[u64], into: &mut Vec<u64>) -> Option<()> {
+        let kept = self.used_stack(record);
+        into.try_reserve_exact(len_with(record, kept)).ok().map(|()| copy_with(record, kept, into))
+    }
+
+    fn take_owned(&mut self, record: &mut Vec<u64>) -> Flow {
+        match self.admit(record, Some(record.capacity())) {
+            Some(Admitted { keeps_buffer: true, .. }) => {
+                let Books { chunk, inserted, .. } = self.books;
+                *inserted += record.len();
+                let own = std::mem::replace(record, chunk.spare.pop().unwrap_or_default());
+                chunk.inserts.push_back((chunk.words.len(), own));
+            }
+            Some(Admitted { kept, .. }) => copy_with(record, kept, &mut self.books.chunk.words),
+            None => {}
         }
         Ok(())
     }
@@ -209,14 +279,14 @@ impl Sink for Filling<'_> {
 /// The consumer's end.
 pub struct Taker {
     handoff: Arc<Handoff>,
-    chunk: Vec<u64>,
+    chunk: Chunk,
     at: usize,
     position: u64,
 }
 
 impl Taker {
     pub fn new(handoff: Arc<Handoff>) -> Self {
-        Self { handoff, chunk: Vec::new(), at: 0, position: 0 }
+        Self { handoff, chunk: Chunk::default(), at: 0, position: 0 }
     }
 
     /// Gives `step` the records that were released by now. It says how many words it took.
@@ -224,15 +294,24 @@ impl Taker {
     fn take_all(&mut self, mut step: impl FnMut(&[u64]) -> (usize, Flow)) -> Flow {
         let (end, mut flow) = (self.handoff.released(), Ok(()));
         while self.position < end && flow.is_ok() {
-            if self.at == self.chunk.len() {
+            if self.at == self.chunk.words.len() && self.chunk.inserts.is_empty() {
                 self.handoff.consume(self.position);
                 self.handoff.take(&mut self.chunk);
                 self.at = 0;
             }
-            let rest = &self.chunk[self.at..];
+            let Chunk { words, inserts, spare } = &mut self.chunk;
             let taken;
-            (taken, flow) = step(&rest[..(end - self.position).min(rest.len() as u64) as usize]);
-            self.at += taken;
+            match inserts.front() {
+                Some((before, record)) if *before == self.at => {
+                    (taken, flow) = step(record);
+                    spare.extend(inserts.pop_front().map(|insert| insert.1));
+                }
+                next => {
+                    let rest = &words[self.at..next.map_or(words.len(), |insert| insert.0)];
+                    (taken, flow) = step(&rest[..(end - self.position).min(rest.len() as u64) as usize]);
+                    self.at += taken;
+                }
+            }
             self.position += taken as u64;
         }
         self.handoff.consume(self.position);

@@ -75,7 +75,7 @@ impl Rings {
         if let Some(order) = &mut self.order {
             order.gather(lanes, ledger, scratch, self.flushing)?;
             let flow = order.merge(lanes, ledger, scratch, sink);
-            lanes.iter_mut().for_each(Lane::make_room);
+            lanes.iter_mut().for_each(|lane| lane.make_room(scratch, sink));
             flow?;
         } else {
             lanes.iter_mut().for_each(|lane| lane.ring.refresh());
@@ -92,7 +92,7 @@ impl Rings {
         if let Some(order) = self.order.as_mut().filter(|_| !lanes.iter().all(Lane::is_empty)) {
             order.release_all(); // what a decoded drain held back
             let flow = order.merge(lanes, ledger, scratch, sink);
-            lanes.iter_mut().for_each(Lane::release);
+            lanes.iter_mut().for_each(|lane| lane.make_room(scratch, sink));
             flow?;
         }
         lanes.iter_mut().for_each(|lane| lane.ring.refresh());

@@ -92,17 +92,22 @@ impl Ring {
     /// Starts to load the words at `position`, which need not be readable yet.
     #[inline(always)]
     pub fn prefetch(&self, position: u32) {
-        let _address = self.data.wrapping_add(position as usize & self.mask);
-        // SAFETY: a prefetch reads nothing, and every x86-64 CPU has the instruction.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
-        }
-        // SAFETY: a prefetch reads nothing.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        }
+        prefetch(self.data.wrapping_add(position as usize & self.mask));
+    }
+}
+
+/// Starts to load the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch(_address: *const u64) {
+    // SAFETY: a prefetch reads nothing, and every x86-64 CPU has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    // SAFETY: a prefetch reads nothing.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 

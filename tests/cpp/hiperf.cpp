@@ -3,6 +3,7 @@
 #include "check.hpp"
 
 #include <fcntl.h>
+#include <fstream>
 #include <perf_events.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -106,6 +107,54 @@ void events_share_their_fields_and_their_side_band() {
     for (const PerfEventRecord &record : two.records)
         CHECK(record.type != PERF_RECORD_SAMPLE ||
               record.words.size() == CHAIN_LENGTH + 1 + record.words.at(CHAIN_LENGTH));
+}
+
+void a_sample_comes_between_its_mapping_and_the_next() {
+    constexpr size_t ROUNDS = 500;
+    cpu_set_t allowed, one;
+    CHECK(!sched_getaffinity(0, sizeof allowed, &allowed));
+    Record record;
+    record.SetPid({own_tid()});
+    CHECK(record.AddEvents({FAULTS}) && record.PrepareTracking() && record.EnableTracking());
+    for (size_t round = 0, cpu = 0; round < ROUNDS; round++) {
+        do cpu = (cpu + 1) % CPU_SETSIZE;
+        while (!CPU_ISSET(cpu, &allowed));
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        CHECK(!sched_setaffinity(0, sizeof one, &one));
+        touch_pages(1);
+    }
+    CHECK(!sched_setaffinity(0, sizeof allowed, &allowed));
+    CHECK(record.StopTracking() && record.StartTracking(false));
+    size_t sampled = 0;
+    for (size_t i = 1; i < record.records.size(); i++)
+        sampled +=
+            record.records[i - 1].type == PERF_RECORD_MMAP2 && record.records[i].type == PERF_RECORD_SAMPLE;
+    CHECK(sampled >= ROUNDS);
+}
+
+void nothing_is_lost_at_the_start_or_left_at_the_end() {
+    Record record;
+    record.SetSampleStackType(PerfEvents::DWARF);
+    record.SetDwarfSampleStackSize(64);
+    record.SetMmapPages(256);
+    run_workload(record, {FAULTS});
+    size_t lost, lostOthers;
+    record.GetLostSamples(lost, lostOthers);
+    CHECK(is_workload(record.Count(PERF_RECORD_SAMPLE)) && !lost && !lostOthers);
+    CHECK(record.records.back().type == PERF_RECORD_EXIT);
+}
+
+void an_event_is_tried_with_its_rate_and_stack() {
+    constexpr unsigned TOO_OFTEN = 1000000000;
+    PerfEvents events;
+    events.SetRecordCallBack([](auto) { return true; });
+    events.SetSampleFrequency(TOO_OFTEN);
+    CHECK(events.AddEvents({FAULTS}) && events.GetAttrWithId().at(0).attr.sample_freq < TOO_OFTEN);
+    Record record;
+    record.SetSampleStackType(PerfEvents::DWARF);
+    record.SetDwarfSampleStackSize(1001);
+    CHECK(!record.AddEvents({FAULTS}));
 }
 
 void samples_and_loss_add_up() {
@@ -214,16 +263,33 @@ void off_cpu_time_samples_every_switch() {
     CHECK(events.GetTraceConfigName(attrs.at(1).attr.config) == "sched:sched_switch");
 }
 
+void a_tracepoint_costs_a_few_reads() {
+    auto reads = [] {
+        std::ifstream io("/proc/self/io");
+        for (std::string word; io >> word && word != "syscr:";) {
+        }
+        long count = 0;
+        CHECK(io >> count);
+        return count;
+    };
+    Stat stat;
+    long before = reads();
+    CHECK(stat.AddEvents({"sched:sched_switch", "sched:sched_wakeup"}) && reads() - before < 20);
+}
+
 } // namespace
 
 int main(int argc, char **) {
     alarm(120);
-    if (argc > 1) return off_cpu_time_samples_every_switch(), 0;
+    if (argc > 1) return off_cpu_time_samples_every_switch(), a_tracepoint_costs_a_few_reads(), 0;
     a_group_is_real();
     a_repeated_name_counts_once_and_a_short_command_is_reported();
     a_thread_on_several_cpus_is_not_taken_for_multiplexed();
     inherited_sampling_on_any_cpu_has_samples();
     events_share_their_fields_and_their_side_band();
+    a_sample_comes_between_its_mapping_and_the_next();
+    nothing_is_lost_at_the_start_or_left_at_the_end();
+    an_event_is_tried_with_its_rate_and_stack();
     samples_and_loss_add_up();
     a_ring_smaller_than_a_sample_is_refused();
     running_out_of_descriptors_is_an_error();

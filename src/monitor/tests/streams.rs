@@ -137,6 +137,32 @@ proptest! {
     }
 
     #[test]
+    fn held_records_of_any_length_come_whole_out_of_the_spill(lens in prop::collection::vec(prop_oneof![0..9u64, 200..400u64], 150), way in 0..3u64) {
+        const FIELDS: u64 = PERFEV_SAMPLE_CALLCHAIN | PERFEV_SAMPLE_STACK_USER | PERFEV_SAMPLE_DATA_SRC;
+        let bench = cpus(1);
+        let options = Options { queue_bytes: way.min(1) << 23, ring_bytes: 65536, ..Options::default() };
+        let (monitor, event, mut times) = (open_raw(&bench, &[FIELDS], options), bench.kernel.opened().remove(0), Vec::new());
+        let mut check = |record: &perfev_record| {
+            check_decoded(record, event.attr.sample_type, record.time, lens[record.time as usize - 2]);
+            times.push(record.time);
+        };
+        for (step, _) in (2..).zip(&lens) {
+            let time = step ^ 1; // each pair is written the wrong way round
+            prop_assert!(event.write(&encoded(event.attr.sample_type, event.id, time, lens[time as usize - 2])));
+            if step % 6 == 1 {
+                monitor.live().unwrap().fill_queue(false).unwrap();
+                if way < 2 {
+                    drain(&monitor, &mut check).unwrap();
+                }
+            }
+        }
+        flush_and_drain(&monitor, &mut check);
+        times.sort_unstable();
+        prop_assert_eq!(times, (2..152).collect::<Vec<_>>());
+        monitor.shut_down();
+    }
+
+    #[test]
     fn any_words_in_a_ring_give_records_or_an_error(fields in 0..1u64 << 25, kinds in prop::collection::vec((0..24u32, prop::collection::vec(prop_oneof![0..9u64, any::<u64>()], 0..20)), 1..9), queue in 0..2u64) {
         let bench = cpus(1);
         let monitor = open_raw(&bench, &[fields & !PERFEV_SAMPLE_WEIGHT], Options { queue_bytes: queue << 20, ..Options::default() });
