@@ -448,6 +448,8 @@ int perfev_events_close(struct perfev_events *events);
 // descriptor and ring. Its calls are safe from any thread and from its own callbacks.
 //
 // An event samples if it has a rate, from its name, its terms or the options; otherwise it only counts.
+// A rate in the options goes to every event. To sample one and count the rest, give it in the string:
+// "cpu-clock/freq=999/,page-faults".
 // Whatever cannot be opened fails the call, unless PERFEV_FALLBACK or PERFEV_PARTIAL is given. A thread
 // that has vanished or a CPU that is offline is no failure, as long as something is left.
 
@@ -503,16 +505,17 @@ int perfev_events_close(struct perfev_events *events);
 // takes some 50 ms over the last descriptor of each tracepoint.
 #define PERFEV_DEFER_CLOSE (1ull << 16)
 
-// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area.
+// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
+// clockid_t values.
 #define PERFEV_CLOCK_DEFAULT 0
 // The kernel's own, which no system call reads.
-#define PERFEV_CLOCK_PERF 1
-#define PERFEV_CLOCK_MONOTONIC 2
-#define PERFEV_CLOCK_MONOTONIC_RAW 3
+#define PERFEV_CLOCK_PERF 101
+#define PERFEV_CLOCK_MONOTONIC 102
+#define PERFEV_CLOCK_MONOTONIC_RAW 103
 // Hardware PMUs refuse this clock and the next two.
-#define PERFEV_CLOCK_REALTIME 4
-#define PERFEV_CLOCK_BOOTTIME 5
-#define PERFEV_CLOCK_TAI 6
+#define PERFEV_CLOCK_REALTIME 104
+#define PERFEV_CLOCK_BOOTTIME 105
+#define PERFEV_CLOCK_TAI 106
 
 // Events open on a target, or a recording being replayed.
 typedef struct perfev_monitor perfev_monitor;
@@ -559,8 +562,8 @@ typedef struct perfev_opts {
     // Thread or process ids, by scope; 0 is the caller. The monitor ends when all have exited, zombies
     // included; their descendants are not awaited. The wait or drain that sees this disables the events.
     const int32_t *pids;
-    // "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. A replay delivers only
-    // the samples of these CPUs.
+    // "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. Names and mappings are
+    // recorded on the other CPUs too. A replay delivers only the samples of these.
     const char *cpus;
     // For PERFEV_SCOPE_CGROUP: its folder, or its name below the cgroup mount.
     const char *cgroup;
@@ -600,9 +603,6 @@ int perfev_interrupt(struct perfev_monitor *monitor);
 // The monitor's events as they were opened: with their final attrs, their ids, and the flags of any
 // compromise. The list is the monitor's, and goes when that is closed. NULL on failure.
 const perfev_events *perfev_get_events(struct perfev_monitor *monitor);
-
-// Writes up to cap of an event's descriptors, and returns how many it has. They stay the monitor's.
-int perfev_get_fds(struct perfev_monitor *monitor, uint32_t event, int *out, size_t cap);
 
 // Makes a tracepoint or a probe count and sample only the hits that pass a filter in the kernel's syntax,
 // as in "prev_pid == 42". An event takes one filter, once.
@@ -1056,9 +1056,11 @@ typedef struct perfev_stats {
 } perfev_stats;
 
 // Waits for records, and calls back for each on this thread. It takes only what was there on waking, so a
-// busy target cannot keep it from returning. Returns how many it delivered, or 0 at the timeout; after a
-// disable or a flush, 0 means that everything earlier is delivered. It allocates nothing once running.
-// Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays;
+// busy target cannot keep it from returning. Returns how many it delivered, or 0 at the timeout; a disabled
+// monitor waits too. After a disable or a flush, drain with a timeout of 0 until that gives 0, and everything
+// earlier is delivered. It allocates nothing once running.
+// Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays (this
+// replaces the thread's perfev_error, so a callback that fails shows or keeps its own first);
 // -EINTR after perfev_interrupt; -EBUSY if there is another consumer; -EDEADLK from its own callback;
 // PERFEV_REASON_FORMAT for a malformed record, which is skipped; PERFEV_REASON_TRUNCATED, in place of
 // -ENODATA, for a recording that is cut off.
@@ -1078,8 +1080,8 @@ int perfev_flush(perfev_monitor *monitor);
 int perfev_subscribe(perfev_monitor *monitor, perfev_record_fn callback, void *ctx);
 
 // Stops the subscriber, if there is one, and waits for its running callback. Undelivered records stay for
-// the next consumer, so to get them all: disable, unsubscribe, and drain until that gives 0. Returns the
-// error that had stopped the subscriber, if one had.
+// the next consumer, so to get them all: disable, unsubscribe, and drain with a timeout of 0 until that
+// gives 0. Returns the error that had stopped the subscriber, if one had; a non-zero result is none.
 // Errors: -EDEADLK from the monitor's own callback.
 int perfev_unsubscribe(perfev_monitor *monitor);
 
@@ -1094,7 +1096,8 @@ int perfev_get_stats(perfev_monitor *monitor, struct perfev_stats *out);
 // ==== Commands ======================================================================================
 //
 // A perfev_command is a child process that is held before exec, so that it can be measured from its
-// first instruction: spawn it, open a monitor on its pid with PERFEV_ON_EXEC, and start it.
+// first instruction: spawn it, open a monitor on its pid with PERFEV_SCOPE_PROCESS and PERFEV_ON_EXEC, and
+// start it. Drain or wait on the monitor, which perfev_interrupt can end, and then wait for the command.
 
 // A child process.
 typedef struct perfev_command perfev_command;
@@ -1129,7 +1132,8 @@ int perfev_command_start(struct perfev_command *command);
 int perfev_command_signal(struct perfev_command *command, int signal);
 
 // Waits until the child has ended: 1 if it has, 0 at the timeout. If status is not NULL, it then gets
-// waitpid's status, at this and every later call. No other child is ever reaped.
+// waitpid's status, at this and every later call. No other child is ever reaped. A child that is still held
+// does not end, and nothing interrupts this wait.
 int perfev_command_wait(struct perfev_command *command, int timeout_ms, int *status);
 
 // Frees the handle. A child that is still held ends without running, one that is running is killed, and
@@ -1159,9 +1163,12 @@ typedef struct perfev_writer perfev_writer;
 
 // Opens a recording for replay: a file, from its start, or a pipe, for whose first records this call waits.
 // Of the options, only PERFEV_UNORDERED and cpus apply. There is nothing to enable; drain until -ENODATA.
+// A file has no place for an event's compromises or for the cause of a loss, so all loss counts as the kernel's.
 // Memory does not grow with the recording, unless it has no FINISHED_ROUND records or has an SPE trace.
 // Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO.
-int perfev_open_file(int fd, const perfev_opts *opts, perfev_monitor **out);
+int perfev_open_file(int fd,
+                     const perfev_opts *opts,
+                     perfev_monitor **out);
 
 // The bytes of one of a recording's header features, valid until the monitor is closed. A pipe's may only
 // arrive with its later records.
@@ -1169,15 +1176,20 @@ int perfev_open_file(int fd, const perfev_opts *opts, perfev_monitor **out);
 int perfev_get_feature(perfev_monitor *monitor, uint32_t id, const void **data, size_t *len);
 
 // Starts a recording of a monitor's events, live or replayed; the monitor may be closed before the writer.
-// An empty file that can seek gets the file format, and anything else the pipe format. flags are
-// PERFEV_WRITER_*. Close it with perfev_writer_close.
+// A file gets the file format, and what cannot seek the pipe format. flags are PERFEV_WRITER_*. Close it
+// with perfev_writer_close.
+// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given.
 int perfev_writer_open(int fd, perfev_monitor *source, uint64_t flags, struct perfev_writer **out);
 
-// Appends whole records: a span, or a perfev_record's bytes. They are buffered until a FINISHED_ROUND
-// record, or 256 KiB. After a failed write, such as to a full disk, every call gives that error again, and
+// Appends whole records: a span, or a perfev_record's bytes and n_bytes. They are buffered until a round
+// ends, or 256 KiB. After a failed write, such as to a full disk, every call gives that error again, and
 // the records that were written before stay readable.
 // Errors: PERFEV_REASON_FORMAT if the bytes are not whole records, and nothing is added; _IO.
 int perfev_writer_add(struct perfev_writer *writer, const void *bytes, size_t len);
+
+// Adds a FINISHED_ROUND record, and writes what is buffered. Spans bring their own. A caller that adds the
+// bytes of decoded records calls this after each drain, or a reader must sort the whole file at once.
+int perfev_writer_end_round(struct perfev_writer *writer);
 
 // Adds a header feature, with an id from 1 to 255. In a file it replaces any that the writer would make. In
 // a pipe it takes at most 65512 bytes.
@@ -1193,8 +1205,9 @@ int perfev_writer_close(struct perfev_writer *writer);
 // ==== Reports and memory samples ====================================================================
 //
 // A perfev_report follows the address maps in a stream of records, finds symbols, and totals the samples
-// by keys. It needs the records in time order, with PERFEV_TASKS and PERFEV_MAPS or PERFEV_SYNTHESIZE,
-// and PERFEV_DATA_MAPS to name data.
+// by keys. It needs the records in time order, from a monitor with PERFEV_SYNTHESIZE, even for a
+// command: without that, the kernel's addresses stay numbers. PERFEV_DATA_MAPS names data too, and the key
+// "stack" needs PERFEV_SAMPLE_CALLCHAIN.
 
 // perfev_mem.op bits.
 #define PERFEV_MEM_LOAD (1u << 1)
@@ -1247,21 +1260,22 @@ typedef struct perfev_mem {
     char block_text[16];
 } perfev_mem;
 
-// The samples that agree in every key.
+// The samples of one event that agree in every key.
 typedef struct perfev_row {
     uint32_t size;
     uint32_t n_values;
+    uint32_t event;
+    uint32_t reserved;
     uint64_t samples;
     // The sum of their periods.
     uint64_t period;
     // The sum of their weights; a weight of 0 counts as 1.
     uint64_t weight;
-    // From 0 to 1: by weight if the samples have weights, and otherwise by period. With the key "event",
-    // it is the share within that event.
+    // Its share of the event, from 0 to 1: by weight if the samples have weights, and otherwise by period.
     double share;
     // One string for each key. Names come from measured programs: any bytes but NUL.
     const char *const *values;
-    const void *reserved;
+    const void *reserved2;
 } perfev_row;
 
 // What an address belongs to.
@@ -1283,9 +1297,9 @@ int perfev_mem_decode(uint64_t data_src, struct perfev_mem *out);
 
 // Makes an empty report for a monitor's records; the monitor may be closed before it. Binaries are looked
 // for under the host's root, and one whose build id differs from the recorded one is not used. keys is a
-// list such as "comm,dso,sym", from: comm, pid, tid, cpu, event, sym, dso, stack (the call chain, outermost
-// first, with semicolons), local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked, blocked,
-// phys_daddr and data_page_size. With NULL or "", it only resolves addresses.
+// list such as "comm,dso,sym", from: comm, pid, tid, cpu, event, sym or symbol, dso, stack (the call chain,
+// outermost first, with semicolons), local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked,
+// blocked, phys_daddr and data_page_size. With NULL or "", it only resolves addresses.
 int perfev_report_new(perfev_monitor *source,
                       const char *keys,
                       const perfev_host *host,
@@ -1294,7 +1308,7 @@ int perfev_report_new(perfev_monitor *source,
 // Takes a record from a callback. Give it every record that is not a sample, and the samples to be counted.
 int perfev_report_add(struct perfev_report *report, const perfev_record *record);
 
-// The row at a rank, from 0 for the largest share; with the key "event", event by event. It is valid until
+// The row at a rank: event by event, each from its largest share down. It is valid until
 // the next perfev_report_add or the close. NULL past the last row, which is no failure, and on failure.
 const struct perfev_row *perfev_report_row(struct perfev_report *report, size_t rank);
 

@@ -280,10 +280,6 @@ public:
     const perfev_event *event(size_t index) const {
         return perfev_events_get(perfev_get_events(get()), index);
     }
-    Result<std::vector<int>> fds(uint32_t event) const {
-        return detail::listed<int>(
-            [&](int *out, size_t cap) { return perfev_get_fds(get(), event, out, cap); });
-    }
     Result<std::string_view> feature(uint32_t id) const {
         const void *data = nullptr;
         size_t len = 0;
@@ -334,6 +330,7 @@ public:
     Status feature(uint32_t id, std::string_view data) {
         return detail::status(perfev_writer_feature(get(), id, data.data(), data.size()));
     }
+    Status end_round() { return detail::status(perfev_writer_end_round(get())); }
     Status finish() { return detail::status(perfev_writer_finish(get())); }
 };
 

@@ -31,3 +31,6 @@ mod report;
 
 #[allow(unsafe_code)]
 mod capi;
+
+#[cfg(fuzzing)]
+pub use capi::fuzz;

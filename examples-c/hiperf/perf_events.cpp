@@ -373,7 +373,7 @@ bool PerfEvents::PrepareTracking() {
     opts.scope = s.systemTarget ? PERFEV_SCOPE_SYSTEM : PERFEV_SCOPE_THREAD;
     opts.flags = s.inherit ? PERFEV_INHERIT : 0;
     opts.n_pids = static_cast<uint32_t>(tids.size());
-    opts.pids = tids.data();
+    opts.pids = tids.empty() ? nullptr : tids.data();
     opts.cpus = cpus.empty() ? nullptr : cpus.c_str();
     opts.clock = ClockFor(s.clockId);
     opts.ring_bytes = static_cast<uint32_t>(s.pages * sysconf(_SC_PAGESIZE));

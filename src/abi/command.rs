@@ -1,7 +1,8 @@
 //! Commands
 //!
 //! A perfev_command is a child process that is held before exec, so that it can be measured from its
-//! first instruction: spawn it, open a monitor on its pid with PERFEV_ON_EXEC, and start it.
+//! first instruction: spawn it, open a monitor on its pid with PERFEV_SCOPE_PROCESS and PERFEV_ON_EXEC, and
+//! start it. Drain or wait on the monitor, which perfev_interrupt can end, and then wait for the command.
 
 use std::ffi::c_char;
 

@@ -4,6 +4,8 @@
 //! descriptor and ring. Its calls are safe from any thread and from its own callbacks.
 //!
 //! An event samples if it has a rate, from its name, its terms or the options; otherwise it only counts.
+//! A rate in the options goes to every event. To sample one and count the rest, give it in the string:
+//! "cpu-clock/freq=999/,page-faults".
 //! Whatever cannot be opened fails the call, unless PERFEV_FALLBACK or PERFEV_PARTIAL is given. A thread
 //! that has vanished or a CPU that is offline is no failure, as long as something is left.
 
@@ -64,16 +66,17 @@ pub const PERFEV_FOLLOW_CPUS: u64 = 1u64 << 15;
 /// takes some 50 ms over the last descriptor of each tracepoint.
 pub const PERFEV_DEFER_CLOSE: u64 = 1u64 << 16;
 
-/// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area.
+/// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
+/// clockid_t values.
 pub const PERFEV_CLOCK_DEFAULT: u32 = 0;
 /// The kernel's own, which no system call reads.
-pub const PERFEV_CLOCK_PERF: u32 = 1;
-pub const PERFEV_CLOCK_MONOTONIC: u32 = 2;
-pub const PERFEV_CLOCK_MONOTONIC_RAW: u32 = 3;
+pub const PERFEV_CLOCK_PERF: u32 = 101;
+pub const PERFEV_CLOCK_MONOTONIC: u32 = 102;
+pub const PERFEV_CLOCK_MONOTONIC_RAW: u32 = 103;
 /// Hardware PMUs refuse this clock and the next two.
-pub const PERFEV_CLOCK_REALTIME: u32 = 4;
-pub const PERFEV_CLOCK_BOOTTIME: u32 = 5;
-pub const PERFEV_CLOCK_TAI: u32 = 6;
+pub const PERFEV_CLOCK_REALTIME: u32 = 104;
+pub const PERFEV_CLOCK_BOOTTIME: u32 = 105;
+pub const PERFEV_CLOCK_TAI: u32 = 106;
 
 /// How to open. Zero means the default, everywhere, and NULL means all defaults.
 #[repr(C)]
@@ -118,8 +121,8 @@ pub struct perfev_opts {
     /// Thread or process ids, by scope; 0 is the caller. The monitor ends when all have exited, zombies
     /// included; their descendants are not awaited. The wait or drain that sees this disables the events.
     pub pids: *const i32,
-    /// "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. A replay delivers only
-    /// the samples of these CPUs.
+    /// "0-3,8" or "all". For threads, giving it also makes rows by CPU possible. Names and mappings are
+    /// recorded on the other CPUs too. A replay delivers only the samples of these.
     pub cpus: *const c_char,
     /// For PERFEV_SCOPE_CGROUP: its folder, or its name below the cgroup mount.
     pub cgroup: *const c_char,

@@ -1,8 +1,9 @@
 //! Reports and memory samples
 //!
 //! A perfev_report follows the address maps in a stream of records, finds symbols, and totals the samples
-//! by keys. It needs the records in time order, with PERFEV_TASKS and PERFEV_MAPS or PERFEV_SYNTHESIZE,
-//! and PERFEV_DATA_MAPS to name data.
+//! by keys. It needs the records in time order, from a monitor with PERFEV_SYNTHESIZE, even for a
+//! command: without that, the kernel's addresses stay numbers. PERFEV_DATA_MAPS names data too, and the key
+//! "stack" needs PERFEV_SAMPLE_CALLCHAIN.
 
 use std::ffi::c_char;
 
@@ -58,22 +59,23 @@ pub struct perfev_mem {
     pub block_text: [c_char; 16],
 }
 
-/// The samples that agree in every key.
+/// The samples of one event that agree in every key.
 #[repr(C)]
 pub struct perfev_row {
     pub size: u32,
     pub n_values: u32,
+    pub event: u32,
+    pub reserved: u32,
     pub samples: u64,
     /// The sum of their periods.
     pub period: u64,
     /// The sum of their weights; a weight of 0 counts as 1.
     pub weight: u64,
-    /// From 0 to 1: by weight if the samples have weights, and otherwise by period. With the key "event",
-    /// it is the share within that event.
+    /// Its share of the event, from 0 to 1: by weight if the samples have weights, and otherwise by period.
     pub share: f64,
     /// One string for each key. Names come from measured programs: any bytes but NUL.
     pub values: *const *const c_char,
-    pub reserved: *const std::ffi::c_void,
+    pub reserved2: *const std::ffi::c_void,
 }
 
 /// What an address belongs to.

@@ -243,6 +243,10 @@ pub unsafe fn options(pointer: *const perfev_opts) -> Result<(Options, *const pe
     if n_pids as usize > MAX_PIDS {
         return Err(Error::limit(format!("n_pids is {n_pids}, and there cannot be more than {MAX_PIDS}")));
     }
+    if n_pids == 0 && !pids.is_null() {
+        return Err(Error::argument("perfev_opts.pids is set, but n_pids is 0")
+            .hint("set n_pids; to measure the caller, leave pids NULL"));
+    }
     // SAFETY: the caller's promise covers what the struct points to.
     let (pids, cpus, cgroup) = unsafe {
         (

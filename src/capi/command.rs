@@ -80,7 +80,8 @@ pub extern "C" fn perfev_command_signal(command: *mut perfev_command, signal: c_
 }
 
 /// Waits until the child has ended: 1 if it has, 0 at the timeout. If status is not NULL, it then gets
-/// waitpid's status, at this and every later call. No other child is ever reaped.
+/// waitpid's status, at this and every later call. No other child is ever reaped. A child that is still held
+/// does not end, and nothing interrupts this wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_command_wait(
     command: *mut perfev_command,

@@ -29,6 +29,7 @@ impl Object for WriterObject {
 
 /// Opens a recording for replay: a file, from its start, or a pipe, for whose first records this call waits.
 /// Of the options, only PERFEV_UNORDERED and cpus apply. There is nothing to enable; drain until -ENODATA.
+/// A file has no place for an event's compromises or for the cause of a loss, so all loss counts as the kernel's.
 /// Memory does not grow with the recording, unless it has no FINISHED_ROUND records or has an SPE trace.
 /// Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO.
 #[unsafe(no_mangle)]
@@ -67,8 +68,9 @@ pub unsafe extern "C" fn perfev_get_feature(
 }
 
 /// Starts a recording of a monitor's events, live or replayed; the monitor may be closed before the writer.
-/// An empty file that can seek gets the file format, and anything else the pipe format. flags are
-/// PERFEV_WRITER_*. Close it with perfev_writer_close.
+/// A file gets the file format, and what cannot seek the pipe format. flags are PERFEV_WRITER_*. Close it
+/// with perfev_writer_close.
+/// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_writer_open(
     fd: c_int,
@@ -87,8 +89,8 @@ pub unsafe extern "C" fn perfev_writer_open(
     })
 }
 
-/// Appends whole records: a span, or a perfev_record's bytes. They are buffered until a FINISHED_ROUND
-/// record, or 256 KiB. After a failed write, such as to a full disk, every call gives that error again, and
+/// Appends whole records: a span, or a perfev_record's bytes and n_bytes. They are buffered until a round
+/// ends, or 256 KiB. After a failed write, such as to a full disk, every call gives that error again, and
 /// the records that were written before stay readable.
 /// Errors: PERFEV_REASON_FORMAT if the bytes are not whole records, and nothing is added; _IO.
 #[unsafe(no_mangle)]
@@ -101,6 +103,13 @@ pub unsafe extern "C" fn perfev_writer_add(
         // SAFETY: the header's convention for pointers.
         writer.0.lock().add(unsafe { array(bytes.cast(), len, "bytes") }?).map(|()| 0)
     })
+}
+
+/// Adds a FINISHED_ROUND record, and writes what is buffered. Spans bring their own. A caller that adds the
+/// bytes of decoded records calls this after each drain, or a reader must sort the whole file at once.
+#[unsafe(no_mangle)]
+pub extern "C" fn perfev_writer_end_round(writer: *mut perfev_writer) -> c_int {
+    on(writer, |writer: &WriterObject| writer.0.lock().end_round().map(|()| 0))
 }
 
 /// Adds a header feature, with an id from 1 to 255. In a file it replaces any that the writer would make. In

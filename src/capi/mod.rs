@@ -7,6 +7,8 @@
 
 mod arguments;
 mod boundary;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handles;
 mod slot;
 #[cfg(test)]

@@ -1,5 +1,5 @@
-use super::arguments::{self, create, null, room};
-use super::boundary::{close, count, fail, guarded, on, pointer_from, sound_pin};
+use super::arguments::{self, create, null};
+use super::boundary::{close, fail, guarded, on, pointer_from, sound_pin};
 use super::events::EventsObject;
 use super::handles::{self, Health, Object};
 use crate::abi::*;
@@ -145,24 +145,6 @@ pub extern "C" fn perfev_get_events(monitor: *mut perfev_monitor) -> *const perf
             handles::insert(EventsObject::new(Arc::clone(object.monitor.events()?), true)).map(<*mut _>::addr)
         };
         object.events.get_or_try_init(lend).map(|&handle| std::ptr::without_provenance(handle))
-    })
-}
-
-/// Writes up to cap of an event's descriptors, and returns how many it has. They stay the monitor's.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn perfev_get_fds(
-    monitor: *mut perfev_monitor,
-    event: u32,
-    out: *mut c_int,
-    cap: usize,
-) -> c_int {
-    on_monitor(monitor, |monitor| {
-        // SAFETY: the header's convention for pointers.
-        let (out, fds) = (unsafe { room(out, cap, "out") }?, monitor.live()?.fds(event as usize)?);
-        for (place, &fd) in out.iter_mut().zip(&fds) {
-            place.write(fd);
-        }
-        Ok(count(fds.len()))
     })
 }
 

@@ -56,9 +56,9 @@ pub unsafe extern "C" fn perfev_mem_decode(data_src: u64, out: *mut perfev_mem) 
 
 /// Makes an empty report for a monitor's records; the monitor may be closed before it. Binaries are looked
 /// for under the host's root, and one whose build id differs from the recorded one is not used. keys is a
-/// list such as "comm,dso,sym", from: comm, pid, tid, cpu, event, sym, dso, stack (the call chain, outermost
-/// first, with semicolons), local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked, blocked,
-/// phys_daddr and data_page_size. With NULL or "", it only resolves addresses.
+/// list such as "comm,dso,sym", from: comm, pid, tid, cpu, event, sym or symbol, dso, stack (the call chain,
+/// outermost first, with semicolons), local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked,
+/// blocked, phys_daddr and data_page_size. With NULL or "", it only resolves addresses.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_report_new(
     source: *mut perfev_monitor,
@@ -150,7 +150,7 @@ pub unsafe extern "C" fn perfev_report_add(
     })
 }
 
-/// The row at a rank, from 0 for the largest share; with the key "event", event by event. It is valid until
+/// The row at a rank: event by event, each from its largest share down. It is valid until
 /// the next perfev_report_add or the close. NULL past the last row, which is no failure, and on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> *const perfev_row {
@@ -172,7 +172,9 @@ pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> 
                     weight,
                     share,
                     values,
-                    reserved: ptr::null(),
+                    event: row.event,
+                    reserved: 0,
+                    reserved2: ptr::null(),
                 }),
             );
         }

@@ -26,9 +26,11 @@ fn bound<F>(callback: Option<F>, ctx: *mut c_void) -> Result<Callback<F>> {
 }
 
 /// Waits for records, and calls back for each on this thread. It takes only what was there on waking, so a
-/// busy target cannot keep it from returning. Returns how many it delivered, or 0 at the timeout; after a
-/// disable or a flush, 0 means that everything earlier is delivered. It allocates nothing once running.
-/// Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays;
+/// busy target cannot keep it from returning. Returns how many it delivered, or 0 at the timeout; a disabled
+/// monitor waits too. After a disable or a flush, drain with a timeout of 0 until that gives 0, and everything
+/// earlier is delivered. It allocates nothing once running.
+/// Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays (this
+/// replaces the thread's perfev_error, so a callback that fails shows or keeps its own first);
 /// -EINTR after perfev_interrupt; -EBUSY if there is another consumer; -EDEADLK from its own callback;
 /// PERFEV_REASON_FORMAT for a malformed record, which is skipped; PERFEV_REASON_TRUNCATED, in place of
 /// -ENODATA, for a recording that is cut off.
@@ -74,8 +76,8 @@ pub extern "C" fn perfev_subscribe(
 }
 
 /// Stops the subscriber, if there is one, and waits for its running callback. Undelivered records stay for
-/// the next consumer, so to get them all: disable, unsubscribe, and drain until that gives 0. Returns the
-/// error that had stopped the subscriber, if one had.
+/// the next consumer, so to get them all: disable, unsubscribe, and drain with a timeout of 0 until that
+/// gives 0. Returns the error that had stopped the subscriber, if one had; a non-zero result is none.
 /// Errors: -EDEADLK from the monitor's own callback.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_unsubscribe(monitor: *mut perfev_monitor) -> c_int {

@@ -13,3 +13,12 @@ fn a_panic_stops_at_the_boundary_and_leaves_a_handle_that_can_only_be_closed() {
     assert_eq!(super::boundary::LAST_ERROR.with_borrow(|last| last.error.reason), PERFEV_REASON_PANIC);
     assert_eq!((perfev_events_close(events), perfev_events_close(events)), (0, -libc::EBADF));
 }
+
+#[test]
+fn what_the_fuzzer_once_found_stays_mended() {
+    let findings = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/findings")).unwrap();
+    for path in findings.map(|entry| entry.unwrap().path()) {
+        println!("{}", path.display());
+        super::fuzz::named(path.file_stem().unwrap().to_str().unwrap())(&std::fs::read(&path).unwrap());
+    }
+}

@@ -40,7 +40,7 @@ fn set_common(attr: &mut Attr, term: &Term<'_>) -> Result<()> {
             libc::EINVAL,
             format!("a {} of 0 never samples", term.key.text),
         )
-        .hint("leave the term out to only count")
+        .hint("an event only counts if neither it nor perfev_opts has a rate")
         .at(&term.span())),
         rate => Ok(rate),
     };

@@ -4,7 +4,7 @@ use super::bytes::{Bytes, text};
 use super::input::{Input, Supply};
 use super::*;
 use crate::error::Result;
-use crate::events::{Class, Event, Events, Part, name_of};
+use crate::events::{Class, Event, Events, Part, name_of, origin_of};
 use crate::host::PmuKind;
 use crate::record::{self, Catalog, Origin, kind};
 use crate::sys::Deadline;
@@ -286,16 +286,21 @@ impl Contents {
                     _ => name_of(attr),
                 });
                 let leader = if index < group.1 { group.0 } else { list.len() };
-                list.push(Event { name, leader, class: class.unwrap_or_default(), ..Event::of(vec![part]) });
+                let unit = if attr.is_clock() { "ns" } else { "" }.to_owned();
+                list.push(Event {
+                    name,
+                    unit,
+                    leader,
+                    class: class.unwrap_or_default(),
+                    ..Event::of(vec![part])
+                });
             }
-            // A file's samples are always told apart by id: a tool may have added some to any attr.
-            catalog.add(
-                Origin {
-                    samples: true,
-                    ..Origin::new(list.len() - 1, list[list.len() - 1].parts.len() - 1, attr)
-                },
-                ids,
-            );
+        }
+        for (index, event) in list.iter().enumerate() {
+            for (number, part) in event.parts.iter().enumerate() {
+                // A file's samples are always told apart by id: a tool may have added some to any attr.
+                catalog.add(Origin { samples: true, ..origin_of(&list, index, number) }, &part.ids);
+            }
         }
         list.iter_mut().for_each(Event::derive_flags);
         (Events { list, ..Events::default() }, catalog)

@@ -8,7 +8,7 @@ use super::sections::{self, Stored};
 use super::*;
 use crate::error::Result;
 use crate::host::Elf;
-use crate::record::{self, header, kind, misc};
+use crate::record::{self, MAX_RECORD_BYTES, header, kind, misc};
 use crate::sys::{Descriptors, Fd, FileKind};
 use crate::uapi::MISC_MMAP_DATA;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,6 @@ use std::os::unix::ffi::OsStrExt;
 use zerocopy::IntoBytes;
 
 const BUFFER_BYTES: usize = 256 << 10;
-const MAX_RECORD_BYTES: usize = u16::MAX as usize & !7;
 /// These describe how the source was stored, and would be untrue of the copy.
 const NOT_COPIED: [u32; 4] = [feature::BUILD_ID, feature::AUXTRACE, feature::DIR_FORMAT, feature::COMPRESSED];
 
@@ -34,6 +33,8 @@ pub struct Writer {
     /// `None` if build ids are not wanted.
     seen_paths: Option<BTreeSet<Vec<u8>>>,
     build_ids: Vec<u8>,
+    /// The offset and size of each AUXTRACE record. Without these, perf gives a trace to the wrong threads.
+    traces: Vec<[u64; 2]>,
     /// For each attr that a pipe has had: its first id, and all of its ids.
     announced: Vec<Option<(Option<u64>, BTreeSet<u64>)>>,
     /// That of the events, as they were last written.
@@ -73,6 +74,12 @@ impl Writer {
         let fd =
             descriptors.duplicate(fd).map_err(|errno| io_error(errno, "use the recording's descriptor"))?;
         let kind = fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))?;
+        if let FileKind::Regular { len: len @ 1.., .. } = kind
+            && flags & PERFEV_WRITER_PIPE == 0
+        {
+            return Err(Error::argument(format!("the file to write to already holds {len} bytes"))
+                .hint("open it with O_TRUNC"));
+        }
         let is_file = flags & PERFEV_WRITER_PIPE == 0
             && matches!(kind, FileKind::Regular { position: 0, appends: false, .. });
         let (layout, seen_paths) =
@@ -87,6 +94,7 @@ impl Writer {
             given,
             seen_paths,
             build_ids,
+            traces: Vec::new(),
             announced,
             events_version,
             outcome: None,
@@ -247,7 +255,9 @@ impl Writer {
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
         self.check_open()?;
         let (mut rest, mut mappings, mut ends_round) = (bytes, Vec::new(), false);
+        let mut traces = Vec::new();
         while !rest.is_empty() {
+            let from_end = rest.len() as u64;
             let record = rest
                 .split_off(..record_len(rest)?)
                 .ok_or_else(|| Error::format("the bytes to write end within a record"))?;
@@ -256,6 +266,9 @@ impl Writer {
             match kind(head) {
                 PERFEV_RECORD_MMAP | PERFEV_RECORD_MMAP2 if misc(head) & MISC_MMAP_DATA == 0 => {
                     mappings.push((head, record))
+                }
+                PERFEV_RECORD_AUXTRACE if self.layout.is_some() => {
+                    traces.push([from_end, record::size(head) as u64])
                 }
                 _ => {}
             }
@@ -269,8 +282,14 @@ impl Writer {
         mappings.into_iter().for_each(|(head, record)| self.note_mapping(head, record));
         crate::error::reserve(&mut self.buffer, bytes.len(), "the records to write")?;
         self.buffer.bytes(bytes);
+        let end = self.offset + self.buffer.len() as u64;
+        self.traces.extend(traces.into_iter().map(|[from_end, size]| [end - from_end, size]));
         // Flushing at the end of each round bounds what a killed writer loses, and what a pipe's reader waits for.
         if self.buffer.len() >= BUFFER_BYTES || ends_round { self.flush() } else { Ok(()) }
+    }
+
+    pub fn end_round(&mut self) -> Result<()> {
+        self.add(record::FINISHED_ROUND.as_bytes())
     }
 
     /// Reads a file's build id when it is first mapped, before it can be replaced.
@@ -337,6 +356,12 @@ impl Writer {
         features.extend(
             (!self.build_ids.is_empty()).then(|| (feature::BUILD_ID, std::mem::take(&mut self.build_ids))),
         );
+        if !self.traces.is_empty() {
+            features.insert(
+                feature::AUXTRACE,
+                built(|out| out.u64(self.traces.len() as u64).bytes(self.traces.as_bytes())),
+            );
+        }
         features.append(&mut self.given);
         let (mut tail, mut bits) = (Vec::new(), [0u64; 4]);
         let mut at = self.offset + (features.len() * SECTION_BYTES) as u64;

@@ -61,5 +61,5 @@ impl Host {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod tree;

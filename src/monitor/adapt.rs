@@ -50,6 +50,16 @@ impl Opener<'_> {
     pub fn prepare_events(&mut self) {
         let user_reads = self.reads_in_user_space();
         for event in &mut self.events {
+            // SPE's driver changes a period that it cannot have, and does not tell.
+            for part in event.parts.iter_mut().filter(|part| part.is_spe() && !part.attr.has(flag::FREQ)) {
+                let least = self
+                    .host
+                    .pmu(&part.pmu)
+                    .ok()
+                    .flatten()
+                    .and_then(|pmu| pmu.cap("min_interval")?.parse().ok());
+                part.attr.rate = (part.attr.rate.min(u32::MAX.into()) & !0xff).max(least.unwrap_or(256));
+            }
             let wants_precision = event.has(PERFEV_EVENT_MAX_PRECISION);
             for part in event.parts.iter_mut().filter(|part| part.kind == PmuKind::Core) {
                 if wants_precision {
@@ -87,6 +97,26 @@ impl Opener<'_> {
                     libc::ENOENT,
                     "is an Arm event, and this machine has no Arm PMU",
                     "use a generic name, or rNNN for this CPU's own number",
+                );
+            }
+            if self.setup.records
+                && self.events[..index].iter().any(|earlier| sample_the_same_hits(earlier, event))
+            {
+                return refuse(
+                    PERFEV_REASON_UNSUPPORTED,
+                    libc::EINVAL,
+                    "samples the same software event as an earlier one, and some kernels then give both the same id",
+                    "sample it once, or in two modes that do not overlap, as in faults:u,faults:k",
+                );
+            }
+            if event.parts.iter().any(Part::is_spe)
+                && ![PERFEV_CLOCK_DEFAULT, PERFEV_CLOCK_PERF].contains(&self.options.clock)
+            {
+                return refuse(
+                    PERFEV_REASON_UNSUPPORTED,
+                    libc::EINVAL,
+                    "has times that convert only to the kernel's own clock",
+                    "leave perfev_opts.clock 0",
                 );
             }
             if event.has(PERFEV_EVENT_AUX) && self.options.has(PERFEV_OVERWRITE) {
@@ -268,10 +298,14 @@ impl Opener<'_> {
             );
         } else if refusal.errno == libc::EACCES && self.user_mode_helps(refusal) {
             self.events[index].attrs().for_each(exclude_kernel);
-            self.events[index].compromise(
-                PERFEV_EVENT_USER_ONLY,
-                "it counts in user mode only, for lack of the right to see the kernel",
-            );
+            let note = if attr.is_clock() {
+                "it counts all the time, but samples in user mode only, for lack of the right to see the kernel"
+            } else {
+                "it counts in user mode only, for lack of the right to see the kernel"
+            };
+            if !attr.is_clock() || attr.rate != 0 {
+                self.events[index].compromise(PERFEV_EVENT_USER_ONLY, note);
+            }
         } else if is_cycles && matches!(refusal.errno, libc::ENOENT | libc::ENXIO | libc::ENODEV) {
             substitute_clock(&mut self.events[index], refusal.site.tid == -1);
             set_rate(&mut self.events[index], index, self.options)?;
@@ -294,6 +328,16 @@ impl Opener<'_> {
         exclude_kernel(&mut attr);
         takes_modifiers && counts_both && self.probe(attr, refusal.site) != Err(libc::EACCES)
     }
+}
+
+fn sample_the_same_hits(one: &Event, other: &Event) -> bool {
+    let ([first], [second]) = (&one.parts[..], &other.parts[..]) else { return false };
+    let excluded = (first.attr.flags | second.attr.flags) & (flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL);
+    first.attr.shares_its_samples()
+        && second.attr.shares_its_samples()
+        && first.attr.config == second.attr.config
+        && excluded != flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL
+        && one.error.is_none()
 }
 
 pub fn exclude_kernel(attr: &mut Attr) {

@@ -105,7 +105,7 @@ impl Live {
             let mut counters = self.counters.lock();
             if matches!(std::mem::replace(state, State::Lost), State::NeverOnline) {
                 self.tally.cpu_gaps.fetch_add(1, Relaxed);
-                counters.rows.misses_a_cpu |= !follows;
+                counters.rows.misses_a_cpu |= !follows && self.options.lists(cpu);
                 counters.mark_cpu(cpu, true);
             }
             if follows && self.reopen(&mut counters, cpu).is_ok() {

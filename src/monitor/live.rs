@@ -10,7 +10,7 @@ use super::*;
 use crate::events::{Event, Part};
 use crate::host::Host;
 use crate::plan::{Cpus, RingSize, Scope, Setup};
-use crate::record::{Catalog, Origin};
+use crate::record::Catalog;
 use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
 use crate::sys::{Control, Fd, TimeConversion, process};
 use crate::uapi::{FORMAT_GROUP, FORMAT_LOST, flag};
@@ -72,14 +72,16 @@ fn read_ids(counters: &Counters, events: &mut [Event]) -> Result<()> {
 }
 
 fn catalog_of(events: &[Event]) -> Catalog {
-    let mut catalog = Catalog::default();
+    let (mut catalog, mut sharers) = (Catalog::default(), Vec::new());
     for (index, event) in events.iter().enumerate().filter(|(_, event)| !event.has(PERFEV_EVENT_NOT_OPENED)) {
         for (number, part) in
             event.parts.iter().enumerate().filter(|(_, part)| part.attr.has(flag::SAMPLE_ID_ALL))
         {
-            catalog.add(Origin { filter: part.filter, ..Origin::new(index, number, &part.attr) }, &part.ids);
+            let added = catalog.add(crate::events::origin_of(events, index, number), &part.ids);
+            sharers.extend(part.attr.shares_its_samples().then_some(added));
         }
     }
+    catalog.heir = sharers.pop().filter(|_| sharers.is_empty());
     catalog
 }
 
@@ -430,15 +432,6 @@ impl Live {
             Error::argument(format!("there is no event {event}: the monitor has {}", events.list.len()))
         })?;
         Ok((found.name.clone(), found.parts.iter().map(|part: &Part| !part.auxiliary).collect()))
-    }
-
-    pub fn fds(&self, event: usize) -> Result<Vec<i32>> {
-        let (own, counters) = (self.own_parts(event)?.1, self.counters.lock());
-        Ok(counters
-            .descriptors()
-            .filter(|(_, member, _)| member.event == event && own[member.part])
-            .map(|(_, _, fd)| fd.raw())
-            .collect())
     }
 
     fn attach(&self, event: usize, attachment: Attachment) -> Result<()> {

@@ -13,6 +13,7 @@ mod permission;
 mod replay;
 mod ring_set;
 mod rows;
+mod side_band;
 mod subscriber;
 mod synthesize;
 mod tap;

@@ -5,12 +5,12 @@ use super::counters::{Counters, Instance, Slot};
 use super::rows::Rows;
 use crate::abi::*;
 use crate::error::{Errno, Error, Result};
-use crate::events::{Event, Part};
+use crate::events::Event;
 use crate::host::{Host, PmuKind};
 use crate::plan::{Cpus, KernelGroup, Options, Scope, Setup, split_group};
 use crate::record::ReadFormat;
 use crate::sys::{self, Deadline, Descriptors, Fd, Helper, Site, UserCounter, process};
-use crate::uapi::{Attr, flag};
+use crate::uapi::Attr;
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 use std::sync::Arc;
@@ -158,7 +158,7 @@ impl Opener<'_> {
                 .find_map(|event| event.error.clone())
                 .unwrap_or_else(|| Error::argument("there are no events to open")));
         }
-        self.add_side_band_carrier(&mut counters)?;
+        self.add_side_band_carriers(&mut counters)?;
         let words = counters.groups.iter().flat_map(|group| {
             group.members.iter().map(|member| ReadFormat(member.attr.read_format).words(group.members.len()))
         });
@@ -191,7 +191,7 @@ impl Opener<'_> {
         Site { tid, cpu, cgroup: self.cgroup }
     }
 
-    fn open_instances(
+    pub fn open_instances(
         &self,
         group: KernelGroup,
         counters: &mut Counters,
@@ -278,40 +278,6 @@ impl Opener<'_> {
             .site(-1, first)
     }
 
-    /// Asks for names and mappings on a group's first recording member, if the group is on every CPU.
-    fn give_side_band(&self, groups: &mut [KernelGroup]) -> bool {
-        let [group] = groups else { return false };
-        let bits = self.setup.side_band();
-        // A pinned event that loses its place stops writing these too.
-        let fits =
-            bits != 0 && group.cpus == Some(self.cpus.in_scope()) && !group.members[0].attr.has(flag::PINNED);
-        group
-            .members
-            .iter_mut()
-            .find(|member| fits && member.uses_ring)
-            .map(|member| member.attr.flags |= bits)
-            .is_some()
-    }
-
-    /// If no event could take them, a dummy does, as an auxiliary part of the first that opened.
-    fn add_side_band_carrier(&mut self, counters: &mut Counters) -> Result<()> {
-        if self.has_side_band || self.setup.side_band() == 0 {
-            return Ok(());
-        }
-        let mut part = Part { auxiliary: true, ..Part::new("software", PmuKind::Software, Attr::dummy()) };
-        part.attr.flags |= self.setup.side_band();
-        let mut group =
-            split_group(&[Event::of(vec![part.clone()])], &[0], &self.setup, &self.cpus)?.remove(0);
-        let event = counters.groups[0].members[0].event;
-        (group.members[0].event, group.members[0].part) = (event, self.events[event].parts.len());
-        self.events[event].parts.push(part);
-        let others = counters.instances.len();
-        self.open_instances(group, counters).map_err(|failure| self.explain(failure))?;
-        // It is enabled first and disabled last, so that no sample lacks its mapping.
-        counters.instances.rotate_left(others);
-        Ok(())
-    }
-
     /// Brings the events up to date with what was opened.
     fn describe(&mut self, counters: &Counters) {
         let mut reaches: Vec<Vec<Option<&crate::host::CpuSet>>> = vec![Vec::new(); self.events.len()];
@@ -347,9 +313,12 @@ impl Opener<'_> {
             let (group, slots) =
                 (&counters.groups[instance.group], &mut counters.slots[instance.slots.clone()]);
             let is_plain_counter = |member: &crate::plan::Member| {
-                !member.uses_ring && self.events[member.event].parts[member.part].kind == PmuKind::Core
+                let event = &self.events[member.event];
+                // A thread that moves to a CPU without this counter would die of reading it.
+                let is_on_every_cpu = event.parts.len() == 1 && !event.has(PERFEV_EVENT_SOME_CPUS);
+                !member.uses_ring && is_on_every_cpu && event.parts[member.part].kind == PmuKind::Core
             };
-            if !group.members.iter().all(is_plain_counter) {
+            if group.cpus.is_some() || !group.members.iter().all(is_plain_counter) {
                 continue;
             }
             // Failing to map, as under the locked-memory limit, only costs speed.

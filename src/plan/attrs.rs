@@ -47,6 +47,16 @@ impl<'a> Setup<'a> {
             set_rate(event, index, options).map_err(|error| error.event(index).at(&event.span))?;
         }
         let parts = || events.iter().flat_map(|event| &event.parts);
+        let may_sample = parts().any(|part| part.attr.rate != 0 || part.kind == PmuKind::Trace)
+            || events.iter().any(|event| event.error.is_some());
+        if options.sample != 0 && !may_sample {
+            return Err(Error::new(
+                PERFEV_REASON_RATE,
+                libc::EINVAL,
+                "perfev_opts.sample asks for fields, but no event samples",
+            )
+            .hint("give a rate, as perfev_opts.freq or a period term"));
+        }
         let wants_records = options.has(SIDE_BAND_OPTIONS) || parts().any(writes_records);
         let is_precise = events
             .iter()

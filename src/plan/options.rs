@@ -81,13 +81,17 @@ impl Options {
         })
     }
 
+    pub fn lists(&self, cpu: i32) -> bool {
+        self.listed_cpus().ok().flatten().is_none_or(|listed| listed.contains(cpu))
+    }
+
     pub fn check(&self) -> Result<()> {
         unknown_bits("perfev_opts.flags", self.flags & !KNOWN_FLAGS)?;
         unknown_bits("perfev_opts.sample", self.sample & !KNOWN_FIELDS)?;
         let both = |a: u64, b: u64| self.has(a) && self.has(b);
         let weights = PERFEV_SAMPLE_WEIGHT | PERFEV_SAMPLE_WEIGHT_STRUCT;
         let faults = [
-            (self.period != 0 && self.freq != 0, "give a period or a freq, not both"),
+            (self.period != 0 && self.freq != 0, "give perfev_opts a period or a freq, not both"),
             (
                 both(PERFEV_INHERIT, PERFEV_NO_INHERIT),
                 "PERFEV_INHERIT and PERFEV_NO_INHERIT exclude each other",
@@ -116,7 +120,11 @@ impl Options {
             (self.ring_bytes.max(self.aux_bytes) > MAX_RING_BYTES, "ring_bytes and aux_bytes go up to 1 GiB"),
             (self.stack_bytes > MAX_STACK_BYTES, "stack_bytes goes up to 65528"),
             (self.max_frames > u32::from(u16::MAX), "max_frames goes up to 65535"),
-            (self.clock > PERFEV_CLOCK_TAI, "clock is not a PERFEV_CLOCK_* value"),
+            (
+                self.clock != PERFEV_CLOCK_DEFAULT
+                    && !(PERFEV_CLOCK_PERF..=PERFEV_CLOCK_TAI).contains(&self.clock),
+                "perfev_opts.clock takes a PERFEV_CLOCK_* value, and no clockid_t",
+            ),
             (
                 self.pids.iter().any(|&pid| pid < 0),
                 "a pid is negative: for every thread, use PERFEV_SCOPE_SYSTEM",

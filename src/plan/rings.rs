@@ -4,7 +4,7 @@ use super::{KernelGroup, Options};
 use crate::abi::*;
 use crate::error::{Error, Result, quote};
 use crate::events::Event;
-use crate::record::Layout;
+use crate::record::{Layout, MAX_RECORD_BYTES};
 use crate::sys::process;
 
 /// Fits the 516 KiB for each CPU that an ordinary user may lock.
@@ -39,10 +39,27 @@ impl RingSize {
                 } else {
                     usize::from(member.attr.max_stack) + 8
                 };
-                (Layout::sample_bytes(&member.attr, frames, group.members.len()), member.event)
+                (Layout::sample_bytes(&member.attr, frames, group.members.len()), member.event, member.attr)
             })
         });
-        let (sample_bytes, index) = sizes.max().unwrap_or_default();
+        // The kernel cuts the stack to fit a record's 16 bits of size, and only then adds these registers.
+        const OVERFLOWING: u64 = PERFEV_SAMPLE_STACK_USER | PERFEV_SAMPLE_REGS_INTR;
+        let overflowing = sizes.clone().find(|(bytes, _, attr)| {
+            *bytes > MAX_RECORD_BYTES && attr.sample_type & OVERFLOWING == OVERFLOWING
+        });
+        if let Some((bytes, index, attr)) = overflowing {
+            let message = format!(
+                "a sample of {} takes up to {bytes} bytes, and no record can have more than {MAX_RECORD_BYTES}",
+                quote(&events[index].name)
+            );
+            let hint = format!(
+                "beside PERFEV_SAMPLE_REGS_INTR, ask for at most {} bytes of stack",
+                (attr.stack_user as usize).saturating_sub(bytes - MAX_RECORD_BYTES)
+            );
+            return Err(Error::new(PERFEV_REASON_RING_SIZE, libc::EINVAL, message).hint(hint).event(index));
+        }
+        let (sample_bytes, index) =
+            sizes.map(|(bytes, index, _)| (bytes.min(MAX_RECORD_BYTES), index)).max().unwrap_or_default();
         let needed = whole_pages(sample_bytes + LOST_RECORD_BYTES);
         let too_small = |what: &str, has: usize, needs: usize| {
             let message = format!(

@@ -52,6 +52,8 @@ pub struct Catalog {
     n_later_ids_seen: usize,
     /// Set if only one origin samples, which saves looking at ids.
     only_sampler: Option<u32>,
+    /// Takes the samples that carry the id of another program's event.
+    pub heir: Option<u32>,
     /// Set if the time is the same word in every origin's samples.
     common_time_word: Option<usize>,
     sample_id_word: Option<usize>,
@@ -111,7 +113,7 @@ impl Catalog {
     pub fn sampler_of(&mut self, sample: &[u64]) -> Option<u32> {
         match (self.only_sampler, self.sample_id_word) {
             (Some(only), _) => Some(only),
-            (None, Some(word)) if self.origins.len() > 1 => self.find(*sample.get(word)?),
+            (None, Some(word)) if self.origins.len() > 1 => self.find(*sample.get(word)?).or(self.heir),
             (None, _) => (!self.origins.is_empty()).then_some(0),
         }
     }

@@ -97,6 +97,6 @@ impl Layout {
         ];
         let present = sizes.iter().filter(|(field, _)| attr.sample_type & field != 0);
         let fixed = 8 + 8 * attr.sample_type.count_ones() as usize;
-        present.fold(fixed, |sum, (_, bytes)| sum.saturating_add(*bytes)).min(usize::from(u16::MAX))
+        present.fold(fixed, |sum, (_, bytes)| sum.saturating_add(*bytes))
     }
 }

@@ -19,7 +19,7 @@ use crate::abi::*;
 use crate::error::Error;
 
 /// The header's size field has 16 bits.
-pub const MAX_RECORD_WORDS: usize = 8192;
+pub const MAX_RECORD_BYTES: usize = u16::MAX as usize & !7;
 /// Types from here up are written by tools, not by the kernel, and have no trailer.
 pub const FIRST_TOOL_TYPE: u32 = 64;
 pub const AUXTRACE_WORDS: usize = 6;

@@ -69,6 +69,7 @@ impl Report {
         for index in 0..self.keys.len() {
             self.push_value(self.keys[index], sample, callchain, &mut code, &mut values);
         }
+        values.push(Value::Number(sample.event.into())); // nanoseconds and faults do not add up
         let added = if self.keys.is_empty() { Ok(()) } else { self.totals.add(&values, sample) };
         self.values = values;
         added
@@ -93,7 +94,7 @@ impl Report {
 
     /// The rows by falling share; `None` past the last.
     pub fn row(&mut self, rank: usize) -> Option<(Row, Vec<std::ffi::CString>)> {
-        let (row, values) = self.totals.row(rank, self.keys.contains(&Key::Event))?;
+        let (row, values) = self.totals.row(rank)?;
         Some((row, keys::texts(&self.keys, values, &self.names, &self.events.lock())))
     }
 }

@@ -14,7 +14,7 @@ pub struct Row {
     pub share: f64,
     /// Its weight or its period, whichever the share goes by.
     amount: u64,
-    event: u32,
+    pub event: u32,
 }
 
 #[derive(Default)]
@@ -47,15 +47,13 @@ impl Totals {
         Ok(())
     }
 
-    /// With `by_event`, each event's rows come together, and have their shares within it.
-    pub fn row(&mut self, rank: usize, by_event: bool) -> Option<(Row, &[Value])> {
+    /// Each event's rows come together, and have their shares within it.
+    pub fn row(&mut self, rank: usize) -> Option<(Row, &[Value])> {
         if self.ranked.is_empty() {
-            let section = |row: &Row| if by_event { row.event } else { 0 };
             self.ranked.extend(self.rows.iter().map(|(values, row)| (*row, Rc::clone(values))));
-            self.ranked.sort_unstable_by(|a, b| {
-                (section(&a.0), b.0.amount, &a.1).cmp(&(section(&b.0), a.0.amount, &b.1))
-            });
-            for rows in self.ranked.chunk_by_mut(|a, b| section(&a.0) == section(&b.0)) {
+            self.ranked
+                .sort_unstable_by(|a, b| (a.0.event, b.0.amount, &a.1).cmp(&(b.0.event, a.0.amount, &b.1)));
+            for rows in self.ranked.chunk_by_mut(|a, b| a.0.event == b.0.event) {
                 let total: f64 = rows.iter().map(|(row, _)| row.amount as f64).sum();
                 rows.iter_mut().for_each(|(row, _)| row.share = row.amount as f64 / total);
             }

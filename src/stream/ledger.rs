@@ -5,7 +5,7 @@ use crate::abi::*;
 use crate::record::made::{self, Stamp};
 use crate::record::{Catalog, Decoder, Filter, kind};
 use crate::sys::{AuxArea, Control, Fd};
-use crate::uapi::AUX_FLAG_TRUNCATED;
+use crate::uapi::{AUX_FLAG_TRUNCATED, MISC_FILTERED_OUT};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use zerocopy::IntoBytes;
@@ -39,7 +39,11 @@ impl Tally {
     pub fn note(&self, words: &[u64]) {
         let (total, amount) = match (kind(words[0]), words) {
             (PERFEV_RECORD_LOST, &[_, _id, lost, ..]) => (&self.lost_kernel, lost),
-            (PERFEV_RECORD_LOST_SAMPLES, &[_, lost, ..]) => (&self.lost_hardware, lost),
+            (PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..])
+                if record::misc(head) & MISC_FILTERED_OUT == 0 =>
+            {
+                (&self.lost_hardware, lost)
+            }
             (PERFEV_RECORD_THROTTLE, _) => (&self.throttles, 1),
             (PERFEV_RECORD_AUX, &[_, _offset, _len, flags, ..]) => {
                 (&self.aux_gaps, flags & AUX_FLAG_TRUNCATED)

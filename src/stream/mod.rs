@@ -54,7 +54,6 @@ pub trait Sink {
     }
 
     /// As [`Sink::take`], but it may keep the buffer, and leave another in its place.
-    #[expect(clippy::ptr_arg, reason = "the queue swaps it")]
     fn take_owned(&mut self, record: &mut Vec<u64>) -> Flow {
         self.take(record)
     }

@@ -34,7 +34,8 @@ pub struct Rings {
 impl Rings {
     /// `latency_ns` is `None` for no ordering.
     pub fn new(catalog: Catalog, tally: Arc<Tally>, latency_ns: Option<u64>, overwrite: bool) -> Self {
-        let (snapshots, scratch) = (overwrite.then(Vec::new), Vec::with_capacity(record::MAX_RECORD_WORDS));
+        let (snapshots, scratch) =
+            (overwrite.then(Vec::new), Vec::with_capacity(record::MAX_RECORD_BYTES / 8));
         Self {
             lanes: Vec::new(),
             snapshots,

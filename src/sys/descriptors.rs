@@ -9,9 +9,9 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::sync::Arc;
 
 /// Only tests have a second kernel, so the library itself pays for no dispatch.
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 type AnyKernel = dyn Kernel;
-#[cfg(not(test))]
+#[cfg(not(any(test, fuzzing)))]
 type AnyKernel = Linux;
 
 /// One handle's way to the kernel. It knows all of the handle's descriptors, so that a forked child can

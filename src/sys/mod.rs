@@ -3,7 +3,7 @@
 mod clock;
 mod descriptors;
 mod direct;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fake;
 mod fork;
 mod kernel;

@@ -162,6 +162,14 @@ impl Attr {
         }
     }
 
+    /// Linux 6.12, among others, fills in one sample for all such events that a hit goes to, in any process.
+    pub fn shares_its_samples(&self) -> bool {
+        self.kind == TYPE_SOFTWARE
+            && self.rate != 0
+            && !self.is_clock()
+            && ![SW_DUMMY, SW_BPF_OUTPUT].contains(&self.config)
+    }
+
     pub fn is_clock(&self) -> bool {
         self.kind == TYPE_SOFTWARE && matches!(self.config, SW_CPU_CLOCK | SW_TASK_CLOCK)
     }

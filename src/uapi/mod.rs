@@ -23,6 +23,7 @@ pub const HW_CPU_CYCLES: u64 = 0;
 pub const SW_CPU_CLOCK: u64 = 0;
 pub const SW_TASK_CLOCK: u64 = 1;
 pub const SW_MINOR_FAULTS: u64 = 5;
+pub const SW_BPF_OUTPUT: u64 = 10;
 pub const SW_DUMMY: u64 = 9;
 
 /// A generic event names its PMU in the bits of `config` from here up.
@@ -49,6 +50,8 @@ pub const OPEN_FD_CLOEXEC: u32 = 1 << 3;
 pub const MISC_FORK_MADE_UP: u32 = 1 << 13;
 pub const MISC_MMAP_DATA: u32 = 1 << 13;
 pub const MISC_COMM_EXEC: u32 = 1 << 13;
+/// In a LOST_SAMPLES record of perf's: its BPF filter dropped them on purpose.
+pub const MISC_FILTERED_OUT: u32 = 1 << 15;
 pub const MISC_SWITCH_OUT: u32 = 1 << 13;
 pub const MISC_SWITCH_PREEMPT: u32 = 1 << 14;
 pub const MISC_MMAP_BUILD_ID: u32 = 1 << 14;

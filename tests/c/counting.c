@@ -21,10 +21,9 @@ TEST(touching_n_fresh_pages_counts_n_faults) {
 }
 
 TEST(a_members_group_fd_is_its_leader) {
+    int leader = scratch_file(), member = scratch_file(); // the two lowest numbers that are free
+    CHECK(!close(leader) && !close(member));
     perfev_monitor *m = OPEN("{task-clock,page-faults}:u,minor-faults:u");
-    int leader, member;
-    EQUAL(perfev_get_fds(m, 0, &leader, 1), 1);
-    EQUAL(perfev_get_fds(m, 1, &member, 1), 1);
     CHECK(fcntl(member, F_GETFD) & FD_CLOEXEC);
     // Only the leader's descriptor is enabled and read, behind the library's back.
     OK(ioctl(leader, PERF_EVENT_IOC_ENABLE, 0));

@@ -169,3 +169,18 @@ TEST(a_default_ring_shrinks_to_the_locked_memory_limit_and_a_chosen_one_fails) {
     CHECK(stats.flags & PERFEV_STATS_RING_SHRUNK);
     BETWEEN(stats.ring_bytes, 128 << 10, 512 << 10);
 }
+
+TEST(options_that_would_silently_do_something_else_are_refused) {
+    OPEN_FAILS("cs:u", OPTS(.pids = (int32_t[]){1}), ARGUMENT, "n_pids");
+    OPEN_FAILS("cs:u", OPTS(.sample = PERFEV_SAMPLE_CALLCHAIN), RATE, "no event samples");
+    OPEN_FAILS("cs:u", OPTS(.period = 1, .clock = CLOCK_MONOTONIC), ARGUMENT, "clockid_t");
+    OPEN_FAILS("cs:u", OPTS(.period = 1, .stack_bytes = 65528, .sample = PERFEV_SAMPLE_REGS_INTR), RING_SIZE,
+               "bytes of stack");
+}
+
+TEST(a_clock_that_only_counts_gives_up_nothing_to_an_ordinary_user) {
+    become_user();
+    perfev_monitor *m = OPEN("task-clock,cpu-clock/freq=99/", .flags = PERFEV_FALLBACK);
+    CHECK(!(event_of(m, 0)->flags & PERFEV_EVENT_COMPROMISES) &&
+          strstr(event_of(m, 1)->note, "samples in user mode"));
+}

@@ -177,7 +177,7 @@ TEST(a_cpu_goes_offline_and_comes_back) {
     pin_to(0);
     perfev_monitor *plain = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM),
                    *following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
-    EQUAL(perfev_get_fds(OPEN("tick-1s", .scope = PERFEV_SCOPE_SYSTEM), 0, NULL, 0), 1);
+    EQUAL(stats_of(OPEN("tick-1s", .scope = PERFEV_SCOPE_SYSTEM)).n_fds, 1);
     CHECK(!perfev_enable(plain) && !perfev_enable(following));
     fault_on_cpu_1();
     set_cpu_1("0");

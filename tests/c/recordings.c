@@ -247,3 +247,34 @@ TEST(a_data_source_is_decoded_by_field) {
     CHECK(!strcmp(mem.level_text, "Remote RAM hit") && !strcmp(mem.tlb_text, "L2 miss") &&
           !strcmp(mem.snoop_text, "HitM") && !strcmp(mem.lock_text, "No"));
 }
+
+typedef struct {
+    perfev_writer *writer;
+    perfev_report *report;
+} both_ways;
+
+static int write_and_report(void *context, const perfev_record *record) {
+    both_ways *to = context;
+    return perfev_writer_add(to->writer, record->bytes, record->n_bytes) ||
+           perfev_report_add(to->report, record);
+}
+
+TEST(decoded_records_are_written_by_rounds_and_reported_event_by_event) {
+    perfev_monitor *m = OPEN("cpu-clock/period=1000000/u,faults/period=1/u", .flags = PERFEV_SYNTHESIZE);
+    int fd = scratch_file();
+    both_ways to;
+    CHECK(!perfev_writer_open(fd, m, 0, &to.writer) && !perfev_report_new(m, "pid", NULL, &to.report) &&
+          !perfev_enable(m));
+    fault(50), spin_ms(20);
+    OK(perfev_disable(m));
+    drain_all(m, write_and_report, &to);
+    OK(perfev_writer_end_round(to.writer));
+    tally unfinished = {0};
+    for (perfev_monitor *reader = replay(fd, 0); perfev_drain(reader, 0, tally_record, &unfinished) >= 0;) {
+    }
+    EQUAL(unfinished.samples, stats_of(m).samples);
+    for (uint32_t event = 0; event < 2; event++)
+        CHECK(perfev_report_row(to.report, event)->event == event &&
+              perfev_report_row(to.report, event)->share == 1);
+    FAILS(perfev_writer_open(fd, m, 0, &(perfev_writer *){0}), ARGUMENT, "O_TRUNC");
+}

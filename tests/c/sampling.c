@@ -258,3 +258,54 @@ TEST(a_snapshot_has_the_newest_records_in_order_and_only_once) {
     }
     EQUAL(stats_of(m).lost_kernel, 0);
 }
+
+static void map_code(void) {
+    CHECK(mmap(NULL, page_bytes(), PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
+TEST(a_mapping_is_recorded_on_two_cpus_when_one_is_listed) {
+    int cpus[2];
+    char first[16];
+    need_two_cpus(cpus);
+    snprintf(first, sizeof first, "%d", cpus[0]);
+    perfev_monitor *m = OPEN("faults:u", .period = 1, .flags = PERFEV_MAPS | PERFEV_SWITCHES, .cpus = first);
+    pin_to(cpus[1]);
+    OK(perfev_enable(m));
+    map_code(), fault(10), usleep(1000);
+    OK(perfev_disable(m));
+    tally seen = {0};
+    drain_all(m, tally_record, &seen);
+    CHECK(seen.by_type[PERFEV_RECORD_MMAP2] == 1 && seen.others == 1 && !seen.samples);
+    EQUAL(perfev_read(m, PERFEV_BY_CPU, NULL, 0), 1);
+}
+
+TEST(a_disabled_group_whose_member_samples_records_nothing) {
+    perfev_monitor *m = OPEN("{faults,cpu-clock/period=100000/}:u", .flags = PERFEV_MAPS | PERFEV_SWITCHES);
+    tally seen = {0};
+    for (uint64_t is_enabled = 0; is_enabled < 2; is_enabled++) {
+        map_code(), usleep(1000);
+        OK(perfev_flush(m));
+        drain_all(m, tally_record, &seen);
+        CHECK(seen.by_type[PERFEV_RECORD_MMAP2] == is_enabled && !seen.others == !is_enabled &&
+              !perfev_enable(m));
+    }
+}
+
+static int count_by_event(void *counts, const perfev_record *record) {
+    CHECK(record->event < 2);
+    return !++((uint64_t *)counts)[record->event];
+}
+
+TEST(two_samplers_of_one_software_event_are_told_apart_or_refused) {
+    OPEN_FAILS("faults:u,cs:u,page-faults:u", OPTS(.period = 1), UNSUPPORTED, "same software event");
+    perfev_monitor *both[] = {OPEN("cpu-clock/period=1000000000/u,faults:u", .period = 1),
+                              OPEN("cpu-clock/period=1000000000/u,faults:u", .period = 1)};
+    CHECK(!perfev_enable(both[0]) && !perfev_enable(both[1]));
+    fault(100);
+    for (int i = 0; i < 2; i++) {
+        uint64_t counts[2] = {0};
+        OK(perfev_disable(both[i]));
+        drain_all(both[i], count_by_event, counts);
+        EQUAL(counts[1], total_of(both[i], 1).value);
+    }
+}

@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 const MOST_ERRNOS: usize = 17;
 
 fn record_and_replay(kernel: &Arc<Faulty>, file: &std::fs::File, options: Options) -> Result<()> {
+    file.set_len(0).unwrap();
     let descriptors = || Descriptors::new(kernel.clone());
     let mut events = Events::default();
     events.add("{faults/period=1/,cs}:u,task-clock:u", false)?;

@@ -50,10 +50,16 @@ fn the_totals_that_perf_writes_at_its_end_are_no_second_loss() {
     let (monitor, event) =
         (bench.open("faults", Options { period: 1, ..Options::default() }), bench.kernel.opened().remove(0));
     let mut total = side_band(&event, PERFEV_RECORD_LOST_SAMPLES, 0, &[12]);
+    let mut filtered = total.clone();
     total[0] = header(PERFEV_RECORD_LOST_SAMPLES, 0, 8 * total.len());
+    filtered[0] = header(PERFEV_RECORD_LOST_SAMPLES, MISC_FILTERED_OUT, 8 * total.len());
     let replayed = rewritten(&bench, &monitor, 0, |writer| {
         writer
-            .add([side_band(&event, PERFEV_RECORD_LOST, 5, &[event.id, 10]), total].concat().as_bytes())
+            .add(
+                [side_band(&event, PERFEV_RECORD_LOST, 5, &[event.id, 10]), total, filtered]
+                    .concat()
+                    .as_bytes(),
+            )
             .unwrap()
     });
     replay(&replayed, |_| {}).unwrap();

@@ -105,7 +105,7 @@ fn open_raw(bench: &Bench, layouts: &[u64], options: Options) -> Monitor {
             branch_sample_type,
             regs_user: 0b1011,
             regs_intr: 0b11,
-            ..Attr::new(TYPE_SOFTWARE, 2)
+            ..Attr::new(TYPE_SOFTWARE, SW_CPU_CLOCK)
         };
         events.add_attr(None, attr, None).unwrap();
     }
@@ -220,6 +220,29 @@ fn held_records_make_room_in_their_ring_and_go_early_past_its_size() {
         drain(&monitor, |record| assert_eq!(record.time, (delivered, delivered += 1).0)).unwrap();
         assert!(next.start - delivered <= ring_records);
     }
+}
+
+#[test]
+fn one_members_branch_counters_are_in_the_whole_groups_samples() {
+    let (bench, mut events) = (cpus(1), Events::default());
+    for (leader, counters) in [(None, 0), (Some(0), BRANCH_COUNTERS)] {
+        let sample_type = PERFEV_SAMPLE_BRANCH_STACK | PERFEV_SAMPLE_DATA_SRC;
+        let attr = Attr {
+            rate: 1,
+            flags: flag::FREQ,
+            sample_type,
+            branch_sample_type: BRANCH_HW_INDEX | counters,
+            ..Attr::new(TYPE_SOFTWARE, 0)
+        };
+        events.add_attr(None, attr, leader).unwrap();
+    }
+    let monitor = Monitor::open(Descriptors::new(bench.kernel.clone()), events, Options::default()).unwrap();
+    let leader = bench.kernel.opened().remove(0);
+    leader.write(&encoded(leader.attr.sample_type, leader.id, 1, 2));
+    assert_eq!(
+        flush_and_drain(&monitor, |record| check_decoded(record, leader.attr.sample_type, 1, 2)),
+        Drained::Records(1)
+    );
 }
 
 #[test]

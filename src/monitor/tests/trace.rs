@@ -117,6 +117,17 @@ fn spe_packets_become_ordinary_samples_and_their_loss_is_counted() {
 }
 
 #[test]
+fn spe_gets_the_period_and_the_clock_that_it_really_has() {
+    for (asked, real) in [(100, 1024), (5000, 4864)] {
+        let bench = Bench::new(SPE);
+        let _monitor = bench.open("memory-ops", Options { period: asked, ..Options::default() });
+        assert_eq!(bench.kernel.opened()[0].attr.rate, real);
+        let options = Options { clock: PERFEV_CLOCK_MONOTONIC, ..Options::default() };
+        assert!(bench.refusal("memory-ops", options).message.contains("own clock"));
+    }
+}
+
+#[test]
 fn a_trace_of_any_other_kind_is_delivered_as_data() {
     let bench = Bench::new("/sys/devices/system/cpu/online 0\ncs_etm/type 13");
     let (monitor, mut data) = (bench.open("cs-etm", Options::default()), Vec::new());
@@ -156,6 +167,13 @@ fn perf_decodes_our_spe_recording_as_we_do() {
         != Drained::Ended
     {}
     assert_eq!(ours.len(), 120);
+    const TRACE_INDEX: u32 = 18;
+    let index =
+        <[u64; 3] as zerocopy::FromBytes>::read_from_bytes(replay.feature(TRACE_INDEX).unwrap()).unwrap();
+    assert_eq!(
+        (index[0], std::fs::read(&path).unwrap()[index[1] as usize], index[2]),
+        (1, PERFEV_RECORD_AUXTRACE as u8, 48)
+    );
 
     let fields = ["script", "--itrace=M", "--ns", "-F", "tid,ip,addr,phys_addr,weight,data_src", "-i"];
     let Ok(output) = std::process::Command::new("perf").args(fields).arg(&path).output() else {
