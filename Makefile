@@ -1,4 +1,4 @@
-# make [demo | test | install | uninstall | bench | test-arm | header | clean]; docs/building.md has the variables.
+# docs/building.md lists the goals and their variables.
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # A Rust target; empty for this machine. CC must build for the same one.
@@ -110,5 +110,6 @@ uninstall:
 clean:
 	rm -rf build
 
+include packaging/packaging.mk
 include tests/tests.mk
 include benches/benches.mk

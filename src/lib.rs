@@ -7,6 +7,7 @@
 mod abi;
 
 mod error;
+mod sort;
 mod uapi;
 
 mod mem;

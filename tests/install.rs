@@ -1,61 +1,152 @@
-//! `make install`, and programs built against nothing but what it installs.
+//! Each way to get the library, outside the checkout, and programs built against nothing but what it gives.
 
 mod common;
 
-use common::{Desk, has_perf_events, has_tools};
+use common::{Desk, has_perf_events, has_tools, make, root, skip};
 
-/// Installs under DESTDIR, and then moves the tree to ./prefix, as a package manager or a user might.
-fn installed(name: &str, variables: &str) -> Desk {
-    let desk = Desk::new(name);
-    desk.run(&format!(
-        "make -s -C \"$ROOT\" install DESTDIR=\"$PWD/stage\" PREFIX=/opt/perfev {variables}
-         mv stage/opt/perfev prefix
-         cp \"$ROOT/examples-c/count.c\" \"$ROOT/examples-c/profile-command.c\" ."
-    ));
+const LINKING: &str = "add_executable(count count.c)
+    add_executable(profile-command profile-command.c)
+    target_link_libraries(count perfev::perfev)
+    target_link_libraries(profile-command perfev::perfev_static)";
+
+fn desk_with_examples(name: &str) -> Desk {
+    let desk = Desk::outside(name);
+    desk.run("cp \"$ROOT/examples-c/count.c\" \"$ROOT/examples-c/profile-command.c\" .");
     desk
 }
 
-fn counts_and_samples(desk: &Desk) {
+/// Installs under DESTDIR, and then moves the tree to ./prefix, as a package manager or a user might.
+fn install(desk: &Desk, source: &str, variables: &str) {
+    desk.run(&format!(
+        "make -s -C {source} install DESTDIR=\"$PWD/stage\" PREFIX=/opt/perfev {variables}; mv stage/opt/perfev prefix"
+    ));
+}
+
+fn counts_and_samples(desk: &Desk, folder: &str) {
     if has_perf_events() {
-        assert!(desk.run("./count").contains("page faults"));
-        assert!(desk.run("./profile-command ./workload 100000000").contains("samples"));
+        assert!(desk.run(&format!("{folder}/count")).contains("page faults"));
+        assert!(desk.run(&format!("{folder}/profile-command ./workload 100000000")).contains("samples"));
     }
 }
 
-#[test]
-fn programs_build_through_pkg_config() {
-    let desk = installed("pkg-config", "LIBDIR=lib64");
-    for (query, link) in [("", "-Wl,-rpath,$PWD/prefix/lib64"), ("--static", "-static")] {
+fn builds_through_pkg_config(desk: &Desk, lib: &str) {
+    for (query, link) in [("", format!("-Wl,-rpath,$PWD/prefix/{lib}")), ("--static", "-static".to_owned())] {
         desk.run(&format!(
             "for name in count profile-command; do
-                 cc -o $name $name.c $(PKG_CONFIG_PATH=prefix/lib64/pkgconfig pkg-config {query} --cflags --libs perfev) {link}
+                 cc -o $name $name.c $(PKG_CONFIG_PATH=prefix/{lib}/pkgconfig pkg-config {query} --cflags --libs perfev) {link}
              done"
         ));
-        counts_and_samples(&desk);
+        counts_and_samples(desk, ".");
+    }
+}
+
+fn builds_through_cmake(desk: &Desk, finding: &str) {
+    let project = format!("cmake_minimum_required(VERSION 3.16)\nproject(user C)\n{finding}\n{LINKING}");
+    std::fs::write(desk.0.join("CMakeLists.txt"), project).unwrap();
+    desk.run("rm -rf out; cmake -B out -DCMAKE_PREFIX_PATH=\"$PWD/prefix\"; cmake --build out");
+    counts_and_samples(desk, "out");
+}
+
+fn builds_every_way(desk: &Desk) {
+    builds_through_pkg_config(desk, "lib");
+    builds_through_cmake(desk, "find_package(perfev 1.0 REQUIRED)");
+}
+
+fn is_checkout() -> bool {
+    let is_checkout = root().join(".git").exists();
+    if !is_checkout {
+        skip("git", "this is no git checkout");
+    }
+    is_checkout && has_tools(&["git", "cmake"])
+}
+
+#[test]
+fn another_libdir_works_through_pkg_config_and_meson() {
+    let desk = desk_with_examples("libdir");
+    install(&desk, "\"$ROOT\"", "LIBDIR=lib64");
+    builds_through_pkg_config(&desk, "lib64");
+    if has_tools(&["meson", "ninja"]) {
+        let project = "project('user', 'c')
+            executable('count', 'count.c', dependencies: dependency('perfev'))
+            executable('profile-command', 'profile-command.c', dependencies: dependency('perfev', static: true))";
+        std::fs::write(desk.0.join("meson.build"), project).unwrap();
+        desk.run("PKG_CONFIG_PATH=$PWD/prefix/lib64/pkgconfig meson setup out; ninja -C out");
+        counts_and_samples(&desk, "out");
     }
 }
 
 #[test]
-fn programs_build_through_cmake() {
-    if !has_tools(&["cmake"]) {
+fn both_archives_install_and_the_source_builds_without_a_network() {
+    if !is_checkout() {
         return;
     }
-    let desk = installed("cmake", "");
-    let project = "cmake_minimum_required(VERSION 3.16)
-        project(user C)
-        find_package(perfev 1.0 REQUIRED)
-        add_executable(count count.c)
-        add_executable(profile-command profile-command.c)
-        target_link_libraries(count perfev::perfev)
-        target_link_libraries(profile-command perfev::perfev_static)";
-    std::fs::write(desk.0.join("CMakeLists.txt"), project).unwrap();
-    desk.run("cmake -DCMAKE_PREFIX_PATH=\"$PWD/prefix\" .; cmake --build .");
-    counts_and_samples(&desk);
+    let (desk, name) = (desk_with_examples("archives"), concat!("libperfev-", env!("CARGO_PKG_VERSION")));
+    let dist = make("dist").join("dist");
+    desk.run(&format!("tar xf '{}'/{name}-*.tar.gz; mv {name}-* prefix", dist.display()));
+    builds_every_way(&desk);
+    desk.run(&format!("rm -r prefix; tar xf '{}'/{name}.tar.gz", dist.display()));
+    install(&desk, name, "CARGO_FLAGS=--offline CARGO_HOME=\"$PWD/empty\"");
+    builds_every_way(&desk);
+}
+
+#[test]
+fn a_git_url_works_through_fetch_content_and_its_clone_installs() {
+    if !is_checkout() {
+        return;
+    }
+    let desk = desk_with_examples("git-url");
+    // A repository of the files as they are now, committed or not.
+    desk.run(
+        "mkdir origin; (cd \"$ROOT\"; git ls-files -z | xargs -0 cp --parents -t \"$OLDPWD/origin\")
+         cd origin; git init -qb main; git add .; git -c user.name=test -c user.email=test@invalid commit -qm test",
+    );
+    let fetching = "include(FetchContent)
+        FetchContent_Declare(perfev GIT_REPOSITORY file://${CMAKE_SOURCE_DIR}/origin GIT_TAG main)
+        FetchContent_MakeAvailable(perfev)";
+    builds_through_cmake(&desk, fetching);
+    install(&desk, "out/_deps/perfev-src", "CARGO_TARGET_DIR=../perfev-build/target");
+    builds_every_way(&desk);
+}
+
+#[test]
+fn a_static_program_that_counts_and_samples_has_no_code_for_files_or_reports() {
+    let desk = desk_with_examples("static");
+    let symbols = desk.run(
+        "cc -o program profile-command.c -Wl,--gc-sections $(PKG_CONFIG_PATH=$ROOT/build/lib/pkgconfig pkg-config --static --cflags --libs perfev) -static
+         nm -C program",
+    );
+    assert!(symbols.contains("perfev::monitor::"));
+    for unwanted in [
+        "perfev::file::reader",
+        "perfev::file::writer",
+        "perfev::report",
+        "blazesym",
+        "ruzstd",
+        "cpp_demangle",
+    ] {
+        assert_eq!(symbols.lines().find(|line| line.contains(&format!(" {unwanted}"))), None);
+    }
+}
+
+#[test]
+fn the_archive_links_beside_another_rust_library() {
+    let desk = desk_with_examples("two-rusts");
+    let other =
+        "#[no_mangle] pub extern \"C\" fn other() -> bool { std::panic::catch_unwind(|| panic!()).is_err() }";
+    std::fs::write(desk.0.join("other.rs"), other).unwrap();
+    std::fs::write(desk.0.join("first.c"), "_Bool other(void); __attribute__((constructor)) static void first(void) { if (!other()) __builtin_trap(); }").unwrap();
+    desk.run("rustc --crate-type staticlib other.rs");
+    for archives in
+        ["libother.a \"$ROOT/build/lib/libperfev.a\"", "\"$ROOT/build/lib/libperfev.a\" libother.a"]
+    {
+        desk.run(&format!("for name in count profile-command; do cc -o $name $name.c first.c -I\"$ROOT/include\" {archives} -lpthread -lm -ldl; done"));
+        counts_and_samples(&desk, ".");
+    }
 }
 
 #[test]
 fn uninstall_takes_away_what_install_put_there() {
-    let desk = Desk::new("uninstall");
+    let desk = Desk::outside("uninstall");
     let after = |goal: &str| {
         desk.run(&format!("make -s -C \"$ROOT\" {goal} PREFIX=\"$PWD/prefix\"; find prefix ! -type d"))
     };

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::events::{Class, Event, Events, Part, name_of, origin_of};
 use crate::host::PmuKind;
 use crate::record::{self, Catalog, Origin, kind};
+use crate::sort::map_of;
 use crate::sys::Deadline;
 use crate::uapi::{Attr, TYPE_TRACEPOINT};
 use std::collections::BTreeMap;
@@ -241,7 +242,7 @@ impl Contents {
 
     fn pmu_names(&self) -> Option<BTreeMap<u32, String>> {
         let mut from = Bytes(self.features.get(feature::PMU_MAPPINGS)?);
-        (0..from.u32()?).map(|_| Some((from.u32()?, from.string()?))).collect()
+        (0..from.u32()?).map(|_| Some((from.u32()?, from.string()?))).collect::<Option<Vec<_>>>().map(map_of)
     }
 
     /// The first attr and the size of each group.
@@ -249,7 +250,8 @@ impl Contents {
         let mut from = Bytes(self.features.get(feature::GROUP_DESC)?);
         (0..from.u32()?)
             .map(|_| from.string().and_then(|_| Some((from.u32()? as usize, from.u32()? as usize))))
-            .collect()
+            .collect::<Option<Vec<_>>>()
+            .map(map_of)
     }
 
     /// Neighbouring attrs that differ but share a name are the parts of one event.

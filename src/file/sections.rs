@@ -4,6 +4,7 @@ use super::bytes::{Put, built};
 use super::*;
 use crate::events::{Events, Part, name_of};
 use crate::host::Host;
+use crate::sort::{map_of, sort_by};
 use crate::sys::process;
 use crate::uapi::*;
 use std::collections::BTreeMap;
@@ -24,7 +25,7 @@ fn opened_parts(events: &Events, live: bool) -> Vec<(usize, &Part)> {
         .enumerate()
         .flat_map(|(index, event)| event.parts.iter().map(move |part| (index, part)));
     let mut parts: Vec<(usize, &Part)> = all.filter(|(_, part)| !live || !part.ids.is_empty()).collect();
-    parts.sort_by_key(|(_, part)| part.auxiliary);
+    sort_by(&mut parts, |a, b| a.1.auxiliary.cmp(&b.1.auxiliary));
     parts
 }
 
@@ -96,8 +97,7 @@ pub fn of_machine(events: &Events) -> BTreeMap<u32, Vec<u8>> {
         (PERFEV_FEATURE_ARCH, architecture),
         (PERFEV_FEATURE_CPUDESC, model),
     ];
-    let mut features: BTreeMap<u32, Vec<u8>> =
-        texts.iter().map(|(id, text)| (*id, built(|out| out.string(text.as_bytes())))).collect();
+    let mut features = map_of(texts.iter().map(|(id, text)| (*id, built(|out| out.string(text.as_bytes())))));
     let possible = host.present_cpus().as_slice().last().map_or(1, |last| last + 1);
     features.insert(
         feature::NRCPUS,

@@ -9,6 +9,7 @@ use super::*;
 use crate::error::Result;
 use crate::host::Elf;
 use crate::record::{self, MAX_RECORD_BYTES, header, kind, misc};
+use crate::sort::map_of;
 use crate::sys::{Descriptors, Fd, FileKind};
 use crate::uapi::MISC_MMAP_DATA;
 use std::collections::{BTreeMap, BTreeSet};
@@ -151,8 +152,8 @@ impl Writer {
         self.announced.resize(stored.len().max(self.announced.len()), None);
         for (Stored { name, attr, ids }, announced) in stored.iter().zip(&mut self.announced) {
             let is_new = announced.is_none();
-            let (first, known) = announced
-                .get_or_insert_with(|| (ids.first().copied(), ids.first().copied().into_iter().collect()));
+            let (first, known) = announced.get_or_insert_with(|| (ids.first().copied(), BTreeSet::new()));
+            known.extend(*first);
             let news: Vec<u64> = ids.iter().copied().filter(|&id| known.insert(id)).collect();
             for ids in news
                 .chunks((MAX_RECORD_BYTES - 16 - attr.len()) / 8)
@@ -194,10 +195,11 @@ impl Writer {
     fn features(&self) -> BTreeMap<u32, Vec<u8>> {
         let events = self.source.events.lock();
         let mut features = match &self.source.features {
-            Some(source) => (0..feature::COUNT)
-                .filter(|id| !NOT_COPIED.contains(id))
-                .filter_map(|id| Some((id, source.get(id)?.to_vec())))
-                .collect(),
+            Some(source) => map_of(
+                (0..feature::COUNT)
+                    .filter(|id| !NOT_COPIED.contains(id))
+                    .filter_map(|id| Some((id, source.get(id)?.to_vec()))),
+            ),
             None => sections::of_machine(&events),
         };
         sections::of_events(&events, self.is_live(), &mut features);
@@ -362,7 +364,7 @@ impl Writer {
                 built(|out| out.u64(self.traces.len() as u64).bytes(self.traces.as_bytes())),
             );
         }
-        features.append(&mut self.given);
+        features.extend(std::mem::take(&mut self.given));
         let (mut tail, mut bits) = (Vec::new(), [0u64; 4]);
         let mut at = self.offset + (features.len() * SECTION_BYTES) as u64;
         for (&id, section) in &features {

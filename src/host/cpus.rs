@@ -2,6 +2,7 @@
 
 use super::{Host, files};
 use crate::error::Result;
+use crate::sort::sort;
 use crate::sys::process;
 use std::fmt;
 use std::path::Path;
@@ -21,7 +22,7 @@ impl CpuSet {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             ranges.push(Some((number(first)?, number(last)?)).filter(|(first, last)| first <= last)?);
         }
-        ranges.sort_unstable();
+        sort(&mut ranges);
         let mut cpus: Vec<i32> = Vec::new();
         for (first, last) in ranges {
             cpus.extend((first as i32).max(cpus.last().map_or(0, |seen| seen + 1))..=last as i32);

@@ -2,6 +2,7 @@
 
 use crate::abi::PERFEV_REASON_HOST_FILE;
 use crate::error::{Errno, Error, OsError, Result, quote};
+use crate::sort::sort_by;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
@@ -62,7 +63,7 @@ pub fn list(folder: &Path) -> std::result::Result<Vec<String>, Errno> {
     for entry in std::fs::read_dir(folder).map_err(errno_of)? {
         names.extend(entry.map_err(errno_of)?.file_name().into_string());
     }
-    names.sort_unstable_by(|a, b| natural_key(a).cmp(&natural_key(b)));
+    sort_by(&mut names, |a, b| natural_key(a).cmp(&natural_key(b)));
     Ok(names)
 }
 

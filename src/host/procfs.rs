@@ -4,6 +4,7 @@ use super::{Host, files};
 use crate::abi::*;
 use crate::error::{Error, OsError, Result, quote};
 use crate::record::made::Region;
+use crate::sort::sort;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -117,7 +118,7 @@ impl Host {
                 _ => None,
             })
             .collect();
-        folders.sort_unstable(); // the older hierarchy has the controller if it is mounted at all
+        sort(&mut folders); // the older hierarchy has the controller if it is mounted at all
         let below = folders.iter().map(|(_, folder)| self.path(folder).join(name.trim_start_matches('/')));
         let candidates = below.chain([Path::new(name).to_owned()]);
         let mut opened = candidates.map(|path| files::open(&path.join(".")).map_err(files::errno_of));

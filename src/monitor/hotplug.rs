@@ -3,6 +3,7 @@
 use super::counters::Counters;
 use super::open::open_members;
 use super::*;
+use crate::sort::sort_unique;
 use crate::sys::{Control, Fd, Site, SysResult};
 use crate::uapi::{Attr, FORMAT_GROUP};
 use zerocopy::IntoBytes;
@@ -54,12 +55,11 @@ impl CpuWatch {
         let planned =
             counters.groups.iter().filter(|group| !group.is_uncore).filter_map(|group| group.cpus.as_ref());
         let mut cpus: Vec<i32> = planned.flat_map(|cpus| cpus.as_slice()).copied().collect();
-        cpus.sort_unstable();
-        cpus.dedup();
-        let open: std::collections::BTreeSet<i32> =
-            counters.descriptors().map(|(instance, ..)| instance.cpu).collect();
+        sort_unique(&mut cpus);
+        let mut open: Vec<i32> = counters.descriptors().map(|(instance, ..)| instance.cpu).collect();
+        sort_unique(&mut open);
         let state = |cpu: i32| {
-            let witness = if open.contains(&cpu) {
+            let witness = if open.binary_search(&cpu).is_ok() {
                 Witness::new(descriptors, cpu).map_err(|errno| failure(errno, cpu))?
             } else {
                 None

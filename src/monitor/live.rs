@@ -11,6 +11,7 @@ use crate::events::{Event, Part};
 use crate::host::Host;
 use crate::plan::{Cpus, RingSize, Scope, Setup};
 use crate::record::Catalog;
+use crate::sort::sort_unique;
 use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
 use crate::sys::{Control, Fd, TimeConversion, process};
 use crate::uapi::{FORMAT_GROUP, FORMAT_LOST, flag};
@@ -55,8 +56,7 @@ fn targets(options: &Options, host: &Host) -> Vec<i32> {
     if options.scope != Scope::Thread {
         pids.iter_mut().for_each(|pid| *pid = host.process_of(*pid).unwrap_or(*pid));
     }
-    pids.sort_unstable();
-    pids.dedup();
+    sort_unique(&mut pids);
     pids
 }
 

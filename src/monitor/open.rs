@@ -9,6 +9,7 @@ use crate::events::Event;
 use crate::host::{Host, PmuKind};
 use crate::plan::{Cpus, KernelGroup, Options, Scope, Setup, split_group};
 use crate::record::ReadFormat;
+use crate::sort::sort_unique;
 use crate::sys::{self, Deadline, Descriptors, Fd, Helper, Site, UserCounter, process};
 use crate::uapi::Attr;
 use std::collections::VecDeque;
@@ -91,8 +92,7 @@ impl Opener<'_> {
             }
             threads.extend(found);
         }
-        threads.sort_unstable();
-        threads.dedup();
+        sort_unique(&mut threads);
         Ok(threads)
     }
 

@@ -5,6 +5,7 @@ use crate::abi::*;
 use crate::events::Event;
 use crate::plan::KernelGroup;
 use crate::record::Reading;
+use crate::sort::{sort_by, sort_unique};
 use std::mem::MaybeUninit;
 
 /// One counted descriptor.
@@ -83,7 +84,7 @@ impl Rows {
                 }));
             }
         }
-        cells.sort_unstable_by_key(|cell| (cell.unit, cell.slot));
+        sort_by(&mut cells, |a, b| a.unit.cmp(&b.unit));
         let is_direct = cells.iter().map(|cell| cell.event as usize).eq(0..events.len())
             && instances.iter().all(|instance| instance.tid != -1);
         Self { events: events.iter().map(|event| event.flags).collect(), cells, is_direct, ..Self::default() }
@@ -150,8 +151,7 @@ impl Rows {
         let unopened = (0..).zip(&self.events).filter(|(_, flags)| *flags & PERFEV_EVENT_NOT_OPENED != 0);
         let mut keys: Vec<(u32, i32, i32, i32)> =
             self.cells.iter().map(key).chain(unopened.map(|(event, _)| (event, -1, -1, -1))).collect();
-        keys.sort_unstable();
-        keys.dedup();
+        sort_unique(&mut keys);
         Table {
             row_of_cell: self
                 .cells

@@ -4,6 +4,7 @@ use super::*;
 use crate::host::{Host, regions};
 use crate::plan::Scope;
 use crate::record::made::{Region, Stamp};
+use crate::sort::sort_unique;
 use crate::uapi::flag;
 
 /// Where the kernel lies if its addresses are hidden from us: the upper half, or the top quarter of 32 bits.
@@ -48,8 +49,7 @@ impl Live {
             Scope::Process => self.pids.clone(),
             Scope::System | Scope::Cgroup => host.processes(),
         };
-        processes.sort_unstable();
-        processes.dedup();
+        sort_unique(&mut processes);
         let wants_data = self
             .events
             .lock()

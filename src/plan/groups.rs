@@ -5,6 +5,7 @@ use crate::abi::*;
 use crate::error::{Error, Result, quote};
 use crate::events::{Class, Event, Part, family};
 use crate::host::{CpuSet, Host, PmuKind};
+use crate::sort::sort_by;
 use crate::uapi::Attr;
 use once_cell::unsync::OnceCell;
 
@@ -116,7 +117,7 @@ fn partition(events: &[Event], group: &[usize]) -> Result<Vec<Vec<(usize, usize)
             hardware => (&hardware.pmu, hardware.strand) == (&unit.pmu, unit.strand),
         };
         let mut members: Vec<(usize, usize)> = all.iter().filter(belongs).copied().collect();
-        members.sort_by_key(|member| !part(member).auxiliary);
+        sort_by(&mut members, |a, b| part(b).auxiliary.cmp(&part(a).auxiliary));
         members
     };
     Ok(units.iter().enumerate().map(members_of).collect())

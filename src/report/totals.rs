@@ -4,6 +4,7 @@ use super::keys::Value;
 use super::names::FastMap;
 use crate::abi::*;
 use crate::error::{Error, Result};
+use crate::sort::sort_by;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Default)]
@@ -51,8 +52,9 @@ impl Totals {
     pub fn row(&mut self, rank: usize) -> Option<(Row, &[Value])> {
         if self.ranked.is_empty() {
             self.ranked.extend(self.rows.iter().map(|(values, row)| (*row, Rc::clone(values))));
-            self.ranked
-                .sort_unstable_by(|a, b| (a.0.event, b.0.amount, &a.1).cmp(&(b.0.event, a.0.amount, &b.1)));
+            sort_by(&mut self.ranked, |a, b| {
+                (a.0.event, b.0.amount, &a.1).cmp(&(b.0.event, a.0.amount, &b.1))
+            });
             for rows in self.ranked.chunk_by_mut(|a, b| a.0.event == b.0.event) {
                 let total: f64 = rows.iter().map(|(row, _)| row.amount as f64).sum();
                 rows.iter_mut().for_each(|(row, _)| row.share = row.amount as f64 / total);

@@ -7,6 +7,7 @@ use super::*;
 use crate::error::{self, Result};
 use crate::record::Catalog;
 use crate::record::made::Stamp;
+use crate::sort::sort_by;
 use crate::sys::{self, AuxArea, Fd, Mapping, Ring};
 use std::sync::Arc;
 
@@ -134,7 +135,7 @@ impl Rings {
             index[first..].reverse();
         }
         if let Some(order) = &mut self.order {
-            index.sort_by_key(|entry| entry.0);
+            sort_by(&mut index, |a, b| a.0.cmp(&b.0));
             order.delivered = index.last().map_or(order.delivered, |entry| entry.0);
         }
         if !index.is_empty() {

@@ -69,6 +69,8 @@ void need_tracefs(void);
 void need_two_cpus(int cpus[2]);
 // The emulated Arm machine, whose settings tests may change; with exact, one whose counts are.
 void need_guest(bool exact);
+// A sanitizer takes page faults, memory and threads of its own.
+void need_no_sanitizer(void);
 // Continues as an ordinary user at paranoid level 2.
 void become_user(void);
 
@@ -112,6 +114,7 @@ void write_file(const char *path, const char *text);
 int count_fds(void);
 int count_ring_mappings(void);
 int count_threads(void);
+long mapped_kib(void);
 long resident_kib(void);
 // An empty file without a name.
 int scratch_file(void);

@@ -104,3 +104,55 @@ TEST(a_closed_handle_stays_closed_through_65536_reuses_of_its_slot) {
         CHECK(!perfev_events_new(NULL, &later) && later != first && !perfev_events_close(later));
     EQUAL(perfev_events_count(first), -EBADF);
 }
+
+TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
+    need_no_sanitizer();
+    enum { HEAP_BYTES = 100 << 10, STEP_BYTES = 256 << 10 };
+    struct rlimit original;
+    getrlimit(RLIMIT_AS, &original);
+    int fds = count_fds(), opened = -1, refusals = 0;
+    for (rlim_t room = HEAP_BYTES; opened < 0; room += STEP_BYTES, refusals += opened < 0) {
+        pid_t pid = fork();
+        if (!pid) {
+            perfev_monitor *m;
+            CHECK(!setrlimit(RLIMIT_AS,
+                             &(struct rlimit){(rlim_t)mapped_kib() * 1024 + room, original.rlim_max}));
+            int result = perfev_open(
+                "faults:u", OPTS(.period = 1, .ring_bytes = 1 << 19, .cpus = "0", .queue_bytes = 1 << 30),
+                &m);
+            CHECK(result == 0 || result == -ENOMEM || result == -EAGAIN);
+            CHECK(!perfev_close(m) && !setrlimit(RLIMIT_AS, &original) && count_fds() == fds &&
+                  !count_ring_mappings());
+            _exit(result ? 2 : 0);
+        }
+        int status;
+        CHECK(waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) != 1);
+        opened = -WEXITSTATUS(status);
+    }
+    CHECK(refusals > 1);
+}
+
+static void *fault_and_churn(void *unused) {
+    for (;;) perfev_close(OPEN("faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = 1 << 20));
+    return unused;
+}
+
+TEST(a_process_may_fork_and_exit_while_its_threads_use_monitors) {
+    need_no_sanitizer(); // their allocators are not safe in the child of a threaded fork
+    for (int round = 0; round < 20; round++) {
+        pid_t host = fork();
+        if (host) {
+            reap((child){host, -1});
+            continue;
+        }
+        static tally seen;
+        perfev_monitor *m = OPEN("faults:u", .period = 1, .queue_bytes = 1 << 20, .latency_ms = 1);
+        CHECK(!perfev_subscribe(m, tally_record, &seen) && !perfev_enable(m));
+        CHECK(!pthread_create(&(pthread_t){0}, NULL, fault_and_churn, NULL));
+        fault(50 * round);
+        pid_t forked = fork();
+        if (!forked) _exit(perfev_close(m) || perfev_close(OPEN("faults:u", .period = 1)));
+        reap((child){forked, -1});
+        exit(0);
+    }
+}

@@ -40,6 +40,10 @@ void need_guest(bool exact) {
     if (exact && strcmp(guest, "exact")) skip("exact", "the emulator is not counting instructions");
 }
 
+void need_no_sanitizer(void) {
+    if (getenv("PERFEV_SANITIZER")) skip("no-sanitizer", "a sanitizer would disturb it");
+}
+
 void become_user(void) {
     enum { NOBODY = 65534 };
     if (limits().paranoid != 2) skip("paranoid-2", "kernel.perf_event_paranoid is not 2");

@@ -148,11 +148,19 @@ int count_ring_mappings(void) {
     return count;
 }
 
-long resident_kib(void) {
+static long memory_kib(const char *format) {
     FILE *statm = fopen("/proc/self/statm", "r");
     long pages;
-    CHECK(fscanf(statm, "%*s %ld", &pages) == 1 && !fclose(statm));
+    CHECK(fscanf(statm, format, &pages) == 1 && !fclose(statm));
     return pages * (long)(page_bytes() / 1024);
+}
+
+long mapped_kib(void) {
+    return memory_kib("%ld");
+}
+
+long resident_kib(void) {
+    return memory_kib("%*s %ld");
 }
 
 int scratch_file(void) {

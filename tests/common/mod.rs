@@ -94,7 +94,18 @@ pub struct Desk(pub PathBuf);
 
 impl Desk {
     pub fn new(name: &str) -> Self {
-        let desk = Self(scratch(name));
+        Self::at(scratch(name))
+    }
+
+    /// Outside the checkout, and removed afterwards.
+    pub fn outside(name: &str) -> Self {
+        let folder = std::env::temp_dir().join(format!("perfev-{}-{name}", std::process::id()));
+        std::fs::create_dir(&folder).unwrap();
+        Self::at(folder)
+    }
+
+    fn at(folder: PathBuf) -> Self {
+        let desk = Self(folder);
         make("all");
         desk.run("cc -O1 -fno-omit-frame-pointer -Wl,--build-id -o workload \"$ROOT/tests/workload.c\"");
         desk
@@ -134,5 +145,13 @@ impl Desk {
             .lines()
             .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}")))
             .collect()
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        if !self.0.starts_with(env!("CARGO_TARGET_TMPDIR")) {
+            std::fs::remove_dir_all(&self.0).ok();
+        }
     }
 }
