@@ -80,8 +80,8 @@ typedef struct {
     uint64_t (*read)(void *group);
     void (*enable)(void *group, int on);
     void (*close)(void *group);
-    // The attr's config, or -1.
-    long (*resolve)(const char *spec);
+    // -1 on failure. Otherwise, if it is to be checked, the attr's config.
+    long (*resolve)(const char *spec, int is_checked);
     // They come enabled.
     void *(*open_rings)(const sampling *what);
     void (*drain_raw)(void *rings, raw_fn *each, sink *to);

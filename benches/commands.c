@@ -16,7 +16,7 @@ static cost run(const char *tool, const char *arguments) {
     for (*word = strtok(line, " "); *word;) *++word = strtok(NULL, " ");
     cost took = {.wall_ns = -now_ns()};
     pid_t pid = vfork();
-    if (!pid) dup2(open("/dev/null", O_WRONLY), 2), execvp(*argv, argv), _exit(127);
+    if (!pid) dup2(dup2(open("/dev/null", O_WRONLY), 1), 2), execvp(*argv, argv), _exit(127);
     CHECK(!waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOWAIT));
     took.wall_ns += now_ns();
     snprintf(path, sizeof path, "/proc/%d/schedstat", pid);

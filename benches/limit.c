@@ -60,7 +60,8 @@ static long number_in(const char *path, size_t offset) {
 
 #define MSR "/sys/bus/event_source/devices/msr/"
 
-static long resolve(const char *spec) {
+static long resolve(const char *spec, int is_checked) {
+    (void)is_checked;
     if (strcmp(spec, "msr/tsc/")) return number_in("/sys/kernel/tracing/events/sched/sched_switch/id", 0);
     number_in(MSR "type", 0), number_in(MSR "format/event", 0);
     return number_in(MSR "events/tsc", strlen("event="));

@@ -25,11 +25,12 @@ static void close_monitor(void *monitor) {
     CHECK(!perfev_close(monitor));
 }
 
-static long resolve(const char *spec) {
+static long resolve(const char *spec, int is_checked) {
     perfev_events *events;
     CHECK(!perfev_events_new(NULL, &events));
-    long config =
-        perfev_events_add(events, spec) < 0 ? -1 : (long)perfev_events_get(events, 0)->parts[0]->attr->config;
+    long config = perfev_events_add(events, spec) < 0 ? -1 : 0;
+    // Looking at a tracepoint also reads its fields, which opening it does not need.
+    if (is_checked && !config) config = (long)perfev_events_get(events, 0)->parts[0]->attr->config;
     CHECK(!perfev_events_close(events));
     return config;
 }

@@ -65,8 +65,11 @@ pub fn sound_pin<T: Object>(handle: *const T::Handle) -> Result<Pin<T>> {
 #[inline(always)]
 fn attempt<T: Object, R>(handle: *const T::Handle, work: impl FnOnce(&T) -> Result<R>) -> Result<R> {
     let pin = sound_pin::<T>(handle)?;
-    let outcome =
-        catch_unwind(AssertUnwindSafe(|| work(pin.object()))).unwrap_or_else(|_| Err(Error::panicked()));
+    let outcome = catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || work(pin.object()),
+    ))
+    .unwrap_or_else(|_| Err(Error::panicked()));
     outcome.inspect_err(|error| {
         if error.reason == PERFEV_REASON_PANIC {
             pin.poison();

@@ -5,7 +5,7 @@ use super::handles::{self, Health, Object};
 use crate::abi::*;
 use crate::error::{Detail, Error, Result};
 use crate::events::Events;
-use crate::monitor::{Live, Monitor};
+use crate::monitor::Monitor;
 use crate::sys::Descriptors;
 use once_cell::sync::OnceCell;
 use std::ffi::{CString, c_char, c_int};
@@ -104,13 +104,35 @@ pub unsafe extern "C" fn perfev_open_events(
 /// Starts every group. It does nothing for a recording, or once the targets have ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_enable(monitor: *mut perfev_monitor) -> c_int {
-    on_monitor(monitor, |monitor| monitor.if_live(Live::enable).map(|()| 0))
+    on_monitor(
+        monitor,
+        #[inline(always)]
+        |monitor| {
+            monitor
+                .if_live(
+                    #[inline(always)]
+                    |live| live.enable(),
+                )
+                .map(|()| 0)
+        },
+    )
 }
 
 /// Stops every group, and flushes. Counts are kept, and go on at the next enable.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_disable(monitor: *mut perfev_monitor) -> c_int {
-    on_monitor(monitor, |monitor| monitor.if_live(Live::disable).map(|()| 0))
+    on_monitor(
+        monitor,
+        #[inline(always)]
+        |monitor| {
+            monitor
+                .if_live(
+                    #[inline(always)]
+                    |live| live.disable(),
+                )
+                .map(|()| 0)
+        },
+    )
 }
 
 /// Waits until the targets have ended: 1 if they have, 0 at the timeout. With a subscriber, it waits until

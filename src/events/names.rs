@@ -4,35 +4,38 @@ use super::arm_names;
 use crate::uapi::*;
 
 /// By config: the names, the first of which is the usual one, and what it counts.
-pub const HARDWARE: [(&str, &str); 10] = [
-    ("cycles cpu-cycles hw-cpu-cycles", "CPU cycles"),
-    ("instructions hw-instructions", "Instructions retired"),
-    ("cache-references hw-cache-references", "Cache accesses, mostly of the last level"),
-    ("cache-misses hw-cache-misses", "Cache misses, mostly of the last level"),
-    ("branches branch-instructions hw-branch-instructions", "Branches retired"),
-    ("branch-misses hw-branch-misses", "Mispredicted branches"),
-    ("bus-cycles hw-bus-cycles", "Bus cycles"),
+pub const HARDWARE: [(&[&str], &str); 10] = [
+    (&["cycles", "cpu-cycles", "hw-cpu-cycles"], "CPU cycles"),
+    (&["instructions", "hw-instructions"], "Instructions retired"),
+    (&["cache-references", "hw-cache-references"], "Cache accesses, mostly of the last level"),
+    (&["cache-misses", "hw-cache-misses"], "Cache misses, mostly of the last level"),
+    (&["branches", "branch-instructions", "hw-branch-instructions"], "Branches retired"),
+    (&["branch-misses", "hw-branch-misses"], "Mispredicted branches"),
+    (&["bus-cycles", "hw-bus-cycles"], "Bus cycles"),
     (
-        "stalled-cycles-frontend idle-cycles-frontend hw-stalled-cycles-frontend",
+        &["stalled-cycles-frontend", "idle-cycles-frontend", "hw-stalled-cycles-frontend"],
         "Cycles with nothing to issue",
     ),
-    ("stalled-cycles-backend idle-cycles-backend hw-stalled-cycles-backend", "Cycles with no room to issue"),
-    ("ref-cycles hw-ref-cpu-cycles", "Cycles at the nominal frequency"),
+    (
+        &["stalled-cycles-backend", "idle-cycles-backend", "hw-stalled-cycles-backend"],
+        "Cycles with no room to issue",
+    ),
+    (&["ref-cycles", "hw-ref-cpu-cycles"], "Cycles at the nominal frequency"),
 ];
 
-pub const SOFTWARE: [(&str, &str); 12] = [
-    ("cpu-clock sw-cpu-clock", "Time, by the CPU's timer"),
-    ("task-clock sw-task-clock", "Time that the thread ran"),
-    ("page-faults faults sw-page-faults", "Page faults"),
-    ("context-switches cs sw-context-switches", "Context switches"),
-    ("cpu-migrations migrations sw-cpu-migrations", "Moves to another CPU"),
-    ("minor-faults sw-page-faults-min", "Page faults that needed no I/O"),
-    ("major-faults sw-page-faults-maj", "Page faults that needed I/O"),
-    ("alignment-faults sw-alignment-faults", "Unaligned accesses that the kernel mended"),
-    ("emulation-faults sw-emulation-faults", "Instructions that the kernel emulated"),
-    ("dummy sw-dummy", "Nothing; for records other than samples"),
-    ("bpf-output sw-bpf-output", "Output of BPF programs"),
-    ("cgroup-switches", "Context switches to another cgroup"),
+pub const SOFTWARE: [(&[&str], &str); 12] = [
+    (&["cpu-clock", "sw-cpu-clock"], "Time, by the CPU's timer"),
+    (&["task-clock", "sw-task-clock"], "Time that the thread ran"),
+    (&["page-faults", "faults", "sw-page-faults"], "Page faults"),
+    (&["context-switches", "cs", "sw-context-switches"], "Context switches"),
+    (&["cpu-migrations", "migrations", "sw-cpu-migrations"], "Moves to another CPU"),
+    (&["minor-faults", "sw-page-faults-min"], "Page faults that needed no I/O"),
+    (&["major-faults", "sw-page-faults-maj"], "Page faults that needed I/O"),
+    (&["alignment-faults", "sw-alignment-faults"], "Unaligned accesses that the kernel mended"),
+    (&["emulation-faults", "sw-emulation-faults"], "Instructions that the kernel emulated"),
+    (&["dummy", "sw-dummy"], "Nothing; for records other than samples"),
+    (&["bpf-output", "sw-bpf-output"], "Output of BPF programs"),
+    (&["cgroup-switches"], "Context switches to another cgroup"),
 ];
 
 /// By number: a cache's names, and the operations that it has, as bits.
@@ -100,10 +103,10 @@ pub fn raw_number(digits: &str) -> Option<u64> {
 }
 
 pub fn generic(name: &str) -> Option<Generic> {
-    let listed = |kind: u32, table: &[(&str, &'static str)]| {
-        let config = table
-            .iter()
-            .position(|entry| entry.0.split(' ').any(|known| known.eq_ignore_ascii_case(name)))?;
+    let listed = |kind: u32, table: &[(&[&str], &'static str)]| {
+        let config = table.iter().position(|entry| {
+            entry.0.iter().any(|known| known.len() == name.len() && known.eq_ignore_ascii_case(name))
+        })?;
         Some(Generic::Known { kind, config: config as u64, description: table[config].1 })
     };
     let raw = || {
@@ -129,7 +132,7 @@ fn cache_name(config: u64) -> Option<String> {
 /// One name for each generic event.
 pub fn usual_names() -> Vec<String> {
     let mut names: Vec<String> =
-        HARDWARE.iter().chain(&SOFTWARE).map(|entry| nth_name(entry.0, 0).to_owned()).collect();
+        HARDWARE.iter().chain(&SOFTWARE).map(|entry| entry.0[0].to_owned()).collect();
     for (cache, &(_, operations)) in (0..).zip(&CACHES) {
         for operation in (0..3).filter(|operation| operations >> operation & 1 == 1) {
             names
@@ -141,7 +144,7 @@ pub fn usual_names() -> Vec<String> {
 
 /// The other spellings.
 pub fn other_names() -> Vec<String> {
-    let lists = HARDWARE.iter().chain(&SOFTWARE).flat_map(|entry| entry.0.split(' ').skip(1));
+    let lists = HARDWARE.iter().chain(&SOFTWARE).flat_map(|entry| entry.0[1..].iter().copied());
     let caches = CACHES.iter().filter_map(|cache| cache.0.rsplit(' ').next());
     lists.chain(caches).map(str::to_owned).chain(arm_names::all()).collect()
 }
@@ -149,8 +152,7 @@ pub fn other_names() -> Vec<String> {
 /// A string for an attr that came without a name.
 pub fn name_of(attr: &Attr) -> String {
     let config = attr.plain_config();
-    let listed =
-        |table: &[(&str, &str)]| Some(nth_name(table.get(usize::try_from(config).ok()?)?.0, 0).to_owned());
+    let listed = |table: &[(&[&str], &str)]| Some(table.get(usize::try_from(config).ok()?)?.0[0].to_owned());
     let name = match attr.kind {
         TYPE_HARDWARE => listed(&HARDWARE),
         TYPE_SOFTWARE => listed(&SOFTWARE),

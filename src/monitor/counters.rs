@@ -63,6 +63,7 @@ pub struct Counters {
     /// The descriptors that tracepoints' programs hang on, which must outlast their CPU.
     pub program_hosts: Vec<Arc<Fd>>,
     pub rows: Rows,
+    /// As of the last switch that took the lock, which with rings or whole CPUs is every one.
     pub enabled: bool,
     /// The thread that may read without a system call; 0 for none.
     pub user_reader: usize,
@@ -218,12 +219,13 @@ impl Counters {
         Ok(rows)
     }
 
-    /// Fills in the total that the kernel has lost on each of these CPUs.
+    /// Fills in the total that the kernel has lost on each of these CPUs, which are in rising order.
     pub fn losses(&mut self, totals: &mut [(i32, u64)]) {
         totals.iter_mut().for_each(|total| total.1 = 0);
         for instance in &mut self.instances {
             let group = &self.groups[instance.group];
-            let total = totals.iter_mut().find(|total| total.0 == instance.cpu);
+            let total =
+                totals.binary_search_by_key(&instance.cpu, |total| total.0).ok().map(|at| &mut totals[at]);
             if let Some(total) = total.filter(|_| group.members.iter().any(|member| member.uses_ring)) {
                 // A failed read leaves the last totals, and the next flush tries again.
                 instance.read(group, &mut self.slots, &mut self.buffer).ok();

@@ -5,6 +5,7 @@ use super::feed::{Feed, QueueFeed, RingFeed};
 use super::hotplug::CpuWatch;
 use super::lifetime::Lifetime;
 use super::open::Opener;
+use super::quick::Quick;
 use super::tap::Tap;
 use super::*;
 use crate::events::{Event, Part};
@@ -33,6 +34,8 @@ pub struct Live {
     pub(super) cgroup: Option<Fd>,
     pub(super) lifetime: Mutex<Lifetime>,
     pub(super) cpu_watch: Option<Mutex<CpuWatch>>,
+    /// It holds the leader, and so is dropped before the others.
+    quick: Option<Quick>,
     pub(super) counters: Mutex<Counters>,
     pub(super) events: Arc<SharedEvents>,
     pub(super) tap: Option<Tap>,
@@ -179,6 +182,7 @@ impl Live {
             events: Arc::new(SharedEvents::new(Events { host: host.clone(), list })),
             lifetime: Mutex::new(lifetime),
             cpu_watch: cpu_watch.map(Mutex::new),
+            quick: if tap.is_none() { Quick::new(&counters) } else { None },
             counters: Mutex::new(counters),
             is_active: AtomicBool::new(options.has(PERFEV_ON_EXEC)),
             ids_known: AtomicBool::new(records),
@@ -271,7 +275,7 @@ impl Live {
         let mut counters = self.counters.lock();
         let defers = self.options.has(PERFEV_DEFER_CLOSE);
         // A forked child's copies of the descriptors would keep samples and BPF programs going.
-        if counters.enabled && (defers || self.tap.is_some() || self.options.has(PERFEV_NO_RING)) {
+        if defers || self.options.has(PERFEV_NO_RING) || self.tap.is_some() && counters.enabled {
             counters.switch(false).ok();
         }
         if defers {
@@ -308,6 +312,7 @@ impl Live {
         self.tap.as_ref()?.conversion
     }
 
+    #[inline(always)]
     pub(super) fn has_ended(&self) -> bool {
         self.ended.load(SeqCst)
     }
@@ -326,16 +331,41 @@ impl Live {
         Ok(state)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn with_counters<T>(&self, work: impl FnOnce(&mut Counters) -> T) -> T {
+        let counters = &mut *self.counters.lock();
+        match &self.quick {
+            Some(quick) => quick.around(counters, work),
+            None => work(counters),
+        }
+    }
+
+    #[inline(always)]
     pub fn enable(&self) -> Result<()> {
+        match &self.quick {
+            Some(quick) if !self.has_ended() && quick.switch(true) => Ok(()),
+            _ => self.enable_with_care(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn disable(&self) -> Result<()> {
+        match &self.quick {
+            Some(quick) if quick.switch(false) => Ok(()),
+            _ => self.disable_with_care(),
+        }
+    }
+
+    #[inline(never)]
+    fn enable_with_care(&self) -> Result<()> {
         let Some(tap) = &self.tap else { return self.switch(true) };
         self.synthesize_around(|| self.switch(true))?;
         tap.pass_soon();
         Ok(())
     }
 
-    #[inline]
-    pub fn disable(&self) -> Result<()> {
+    #[inline(never)]
+    fn disable_with_care(&self) -> Result<()> {
         let outcome = self.switch(false);
         self.flush().and(outcome)
     }
@@ -343,14 +373,15 @@ impl Live {
     /// The ticks follow the events under one lock, or a race could leave one on and the other off.
     #[inline(always)]
     fn switch(&self, on: bool) -> Result<()> {
-        let mut counters = self.counters.lock();
-        let outcome = if on && self.has_ended() { Ok(()) } else { counters.switch(on) };
-        if self.tap.is_some() {
-            // An exec that is still to come enables the events, whatever was asked before it.
-            self.is_active.store(counters.enabled || self.options.has(PERFEV_ON_EXEC), SeqCst);
-            self.set_poll_timer();
-        }
-        outcome
+        self.with_counters(|counters| {
+            let outcome = if on && self.has_ended() { Ok(()) } else { counters.switch(on) };
+            if self.tap.is_some() {
+                // An exec that is still to come enables the events, whatever was asked before it.
+                self.is_active.store(counters.enabled || self.options.has(PERFEV_ON_EXEC), SeqCst);
+                self.set_poll_timer();
+            }
+            outcome
+        })
     }
 
     /// Enables again what the kernel disabled by itself.
@@ -400,18 +431,29 @@ impl Live {
     /// Writes as many rows as fit, and returns how many there are.
     #[inline(always)]
     pub fn read(&self, by: u32, out: &mut [MaybeUninit<perfev_count>]) -> Result<usize> {
+        if by == PERFEV_TOTAL
+            && let Some(quick) = &self.quick
+            && let Some(rows) = quick.read(out)
+        {
+            return Ok(rows);
+        }
+        self.read_with_care(by, out)
+    }
+
+    #[inline(never)]
+    fn read_with_care(&self, by: u32, out: &mut [MaybeUninit<perfev_count>]) -> Result<usize> {
         if self.cpu_watch.is_some() {
             self.check_cpus()?;
         }
-        self.counters.lock().read(by, out)
+        self.with_counters(
+            #[inline(always)]
+            |counters| counters.read(by, out),
+        )
     }
 
     pub fn reset(&self) -> Result<()> {
         self.check_cpus()?;
-        let mut counters = self.counters.lock();
-        counters.refresh()?;
-        counters.move_baseline();
-        Ok(())
+        self.with_counters(|counters| counters.refresh().map(|()| counters.move_baseline()))
     }
 
     pub(super) fn stats(&self) -> Result<perfev_stats> {

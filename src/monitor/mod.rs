@@ -10,6 +10,7 @@ mod lifetime;
 mod live;
 mod open;
 mod permission;
+mod quick;
 mod replay;
 mod ring_set;
 mod rows;
@@ -102,7 +103,10 @@ impl Monitor {
     /// A recording has nothing to switch or to flush, and code that serves both may still ask.
     #[inline(always)]
     pub fn if_live(&self, action: impl FnOnce(&Live) -> Result<()>) -> Result<()> {
-        self.live.as_deref().map_or(Ok(()), action)
+        match &self.live {
+            Some(live) => action(live),
+            None => Ok(()),
+        }
     }
 
     /// The events as they were opened, with their ids.

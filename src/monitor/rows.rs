@@ -47,7 +47,7 @@ pub struct Rows {
     /// Sorted by unit.
     cells: Vec<Cell>,
     /// Each event is one cell, so that a total needs no summing.
-    is_direct: bool,
+    pub is_direct: bool,
     tables: [Option<Table>; 8],
     pub has_started: bool,
     /// A CPU in scope came online, and nothing is open there.

@@ -191,7 +191,7 @@ impl Live {
         let flow = run(rings, &|each| {
             let totals = &mut **totals.borrow_mut();
             self.counters.lock().losses(totals);
-            totals.iter().for_each(|&(cpu, total)| each(cpu, total));
+            totals.iter().filter(|total| total.1 != 0).for_each(|&(cpu, total)| each(cpu, total));
         });
         if self.tally.trace_stopped.swap(false, Relaxed) {
             self.restart()?;
@@ -210,7 +210,7 @@ impl Live {
         drop(tap.synthesis.lock());
         let mut inbox = tap.inbox.lock();
         for ring in inbox.rings.drain(..) {
-            totals.push((ring.stamp.cpu, 0));
+            totals.insert(totals.partition_point(|total| total.0 < ring.stamp.cpu), (ring.stamp.cpu, 0));
             rings.add(ring)?;
         }
         rings.backlog().extend(std::mem::take(&mut inbox.records));

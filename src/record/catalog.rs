@@ -91,6 +91,11 @@ impl Catalog {
         &self.origins
     }
 
+    #[inline(always)]
+    pub fn has_one_sampler(&self) -> bool {
+        self.only_sampler.is_some()
+    }
+
     pub fn common_time_word(&self) -> Option<usize> {
         self.common_time_word
     }

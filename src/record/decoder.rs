@@ -1,9 +1,11 @@
 //! Turns one record at a time into a `perfev_record` that points into the record's own words.
 
 use super::body::Body;
+use super::sample::{decode_callchain, decode_raw};
 use super::*;
 
 const NO_ORIGIN: u32 = u32::MAX;
+const KIND_AND_ODD_SIZE: u64 = header(u32::MAX, 0, 7);
 
 pub struct Decoder<'a> {
     pub(super) catalog: &'a mut Catalog,
@@ -42,6 +44,58 @@ impl<'a> Decoder<'a> {
         }
         self.point_at(words);
         self.decode_sample(words)
+    }
+
+    /// After a sample, decodes the next ones of the same event for `each`, until that gives false. It skips all
+    /// that is the same for them, and leaves whatever is unusual or malformed in `rest`.
+    #[inline(always)]
+    pub fn decode_like(&mut self, rest: &mut &[u64], each: impl FnMut(&perfev_record) -> bool) {
+        match self.layout.following {
+            _ if !self.layout.is_usual() || self.prepared_for == NO_ORIGIN => {}
+            0 => self.decode_run(rest, each, |_, _| Some(())),
+            PERFEV_SAMPLE_CALLCHAIN => {
+                self.decode_run(rest, each, |this, mut from| decode_callchain(&mut this.record, &mut from))
+            }
+            PERFEV_SAMPLE_RAW => {
+                self.decode_run(rest, each, |this, mut from| decode_raw(&mut this.record, &mut from))
+            }
+            _ => self.decode_run(rest, each, Self::decode_following),
+        }
+    }
+
+    #[inline(always)]
+    fn decode_run(
+        &mut self,
+        rest: &mut &[u64],
+        mut each: impl FnMut(&perfev_record) -> bool,
+        following: impl Fn(&mut Self, Cursor<'_>) -> Option<()>,
+    ) {
+        // With one sampler, any id will do: a ring has one for each thread.
+        let (first_id, id_mask) = (self.record.id, if self.catalog.has_one_sampler() { 0 } else { u64::MAX });
+        let (has_period, mut left) = (self.layout.leading & PERFEV_SAMPLE_PERIOD != 0, *rest);
+        while let Some(&head) = left.first()
+            && head & KIND_AND_ODD_SIZE == u64::from(PERFEV_RECORD_SAMPLE)
+            && let Some((words @ &[_, id, ip, ids, time, cpu, ref others @ ..], after)) =
+                left.split_at_checked(size(head) / 8)
+            && (id ^ first_id) & id_mask == 0
+        {
+            let (record, mut from) = (&mut self.record, Cursor(others));
+            (record.id, record.ip, record.time, record.cpu) = (id, ip, time, cpu as i32);
+            (record.pid, record.tid) = halves(ids);
+            if has_period {
+                let Some(period) = from.word() else { break };
+                record.period = period;
+            }
+            self.point_at(words);
+            if following(self, from).is_none() {
+                break;
+            }
+            left = after;
+            if !each(&self.record) {
+                break;
+            }
+        }
+        *rest = left;
     }
 
     #[inline(always)]

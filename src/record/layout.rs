@@ -6,6 +6,10 @@ use crate::uapi::{Attr, flag};
 
 const KNOWN: u64 = (PERFEV_SAMPLE_WEIGHT_STRUCT << 1) - 1;
 
+/// What the library asks for by itself.
+const USUAL: u64 =
+    PERFEV_SAMPLE_IDENTIFIER | PERFEV_SAMPLE_IP | PERFEV_SAMPLE_TID | PERFEV_SAMPLE_TIME | PERFEV_SAMPLE_CPU;
+
 /// The one-word fields that a sample starts with, in their order.
 const LEADING: [u64; 9] = [
     PERFEV_SAMPLE_IDENTIFIER,
@@ -63,6 +67,11 @@ impl Layout {
             n_regs_user: attr.regs_user.count_ones(),
             n_regs_intr: attr.regs_intr.count_ones(),
         }
+    }
+
+    #[inline(always)]
+    pub fn is_usual(&self) -> bool {
+        self.leading & !PERFEV_SAMPLE_PERIOD == USUAL
     }
 
     /// The index of a leading field among a sample's words.

@@ -69,9 +69,10 @@ pub fn whole(words: &[u64]) -> Option<&[u64]> {
 }
 
 /// The length in words, and the number, of the whole samples that `words` starts with. It stops after a few
-/// hundred, which are then still in the cache for whoever walks them next.
-#[inline]
-pub fn leading_samples(words: &[u64]) -> (usize, usize) {
+/// hundred, which are then still in the cache for whoever walks them next. `ahead` gets the address and length
+/// of each sample that is unlike its neighbours.
+#[inline(always)]
+pub fn leading_samples(words: &[u64], ahead: impl Fn(*const u64, usize)) -> (usize, usize) {
     const ENOUGH: usize = 256;
     let (mut at, mut count) = (0, 0);
     while let Some(&head) = words.get(at).filter(|_| count < ENOUGH) {
@@ -79,6 +80,7 @@ pub fn leading_samples(words: &[u64]) -> (usize, usize) {
         if kind(head) != PERFEV_RECORD_SAMPLE || len == 0 || len * 8 != size(head) || at + len > words.len() {
             break;
         }
+        ahead(&words[at], len);
         (at, count) = (at + len, count + 1);
         // Headers mostly repeat. Guessing so frees each load from waiting for the one before it.
         while let Some(four) = words.get(at..at + 4 * len).filter(|_| count < ENOUGH) {

@@ -4,9 +4,6 @@ use super::*;
 use crate::uapi::{BRANCH_COUNTERS, BRANCH_HW_INDEX, FORMAT_ID};
 use std::ptr;
 
-/// What the library asks for by itself.
-const USUAL: u64 =
-    PERFEV_SAMPLE_IDENTIFIER | PERFEV_SAMPLE_IP | PERFEV_SAMPLE_TID | PERFEV_SAMPLE_TIME | PERFEV_SAMPLE_CPU;
 /// The fields up to the user stack, which is as far as most profilers go.
 const UP_TO_STACK: u64 = PERFEV_SAMPLE_READ
     | PERFEV_SAMPLE_CALLCHAIN
@@ -28,12 +25,26 @@ fn registers(from: &mut Cursor<'_>, count: u32) -> Option<(u32, *const u64, u32)
     Some((abi as u32, start(registers), registers.len() as u32))
 }
 
+#[inline(always)]
+pub(super) fn decode_callchain(record: &mut perfev_record, from: &mut Cursor<'_>) -> Option<()> {
+    let count = from.word()?;
+    (record.callchain, record.n_callchain) = (start(from.words(count)?), count as u32);
+    Some(())
+}
+
+#[inline(always)]
+pub(super) fn decode_raw(record: &mut perfev_record, from: &mut Cursor<'_>) -> Option<()> {
+    record.n_raw = *from.0.first()? as u32;
+    record.raw = from.words((u64::from(record.n_raw) + 4).div_ceil(8))?.as_ptr().wrapping_byte_add(4).cast();
+    Some(())
+}
+
 impl Decoder<'_> {
     #[inline(always)]
     pub(super) fn decode_sample(&mut self, words: &[u64]) -> Option<()> {
         let (record, leading) = (&mut self.record, self.layout.leading);
         let mut from = Cursor(&words[1..]);
-        if leading & !PERFEV_SAMPLE_PERIOD == USUAL {
+        if self.layout.is_usual() {
             let &[id, ip, ids, time, cpu] = from.words(5)? else { return None };
             (record.id, record.ip, record.time, record.cpu) = (id, ip, time, cpu as i32);
             (record.pid, record.tid) = halves(ids);
@@ -58,20 +69,17 @@ impl Decoder<'_> {
     }
 
     #[inline(never)]
-    fn decode_following(&mut self, mut from: Cursor<'_>) -> Option<()> {
+    pub(super) fn decode_following(&mut self, mut from: Cursor<'_>) -> Option<()> {
         let present = self.layout.following;
         if present & PERFEV_SAMPLE_READ != 0 {
             from.0 = self.decode_counts(from.0)?;
         }
         let record = &mut self.record;
         if present & PERFEV_SAMPLE_CALLCHAIN != 0 {
-            let count = from.word()?;
-            (record.callchain, record.n_callchain) = (start(from.words(count)?), count as u32);
+            decode_callchain(record, &mut from)?;
         }
         if present & PERFEV_SAMPLE_RAW != 0 {
-            record.n_raw = *from.0.first()? as u32;
-            record.raw =
-                from.words((u64::from(record.n_raw) + 4).div_ceil(8))?.as_ptr().wrapping_byte_add(4).cast();
+            decode_raw(record, &mut from)?;
         }
         if present & PERFEV_SAMPLE_BRANCH_STACK != 0 {
             from.0 = self.decode_branches(from.0)?;

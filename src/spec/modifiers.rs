@@ -15,8 +15,17 @@ pub struct Modifiers {
     pub precision: u8,
 }
 
+#[inline(always)]
 fn bit(letter: char) -> u16 {
-    LETTERS.find(letter).map_or(0, |index| 1 << index)
+    const BITS: [u16; 128] = {
+        let (mut bits, mut index) = ([0; 128], 0);
+        while index < LETTERS.len() {
+            bits[LETTERS.as_bytes()[index] as usize] = 1 << index;
+            index += 1;
+        }
+        bits
+    };
+    const { &BITS }.get(letter as usize).copied().unwrap_or(0)
 }
 
 impl Modifiers {
@@ -45,6 +54,7 @@ impl Modifiers {
         Ok(modifiers)
     }
 
+    #[inline(always)]
     pub fn has(self, letter: char) -> bool {
         self.letters & bit(letter) != 0
     }
@@ -73,6 +83,6 @@ impl fmt::Display for Modifiers {
         let letters = LETTERS.chars().filter(|&letter| self.has(letter));
         letters
             .chain(std::iter::repeat_n('p', self.precision.into()))
-            .try_for_each(|letter| write!(f, "{letter}"))
+            .try_for_each(|letter| fmt::Write::write_char(f, letter))
     }
 }

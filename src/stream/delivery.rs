@@ -3,6 +3,7 @@
 use super::*;
 use crate::abi::*;
 use crate::record::{Catalog, Decoder, kind};
+use crate::sys::prefetch_after;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use zerocopy::IntoBytes;
@@ -97,6 +98,23 @@ impl Sink for Delivery<'_> {
             return Err(record::malformed(words[0]).into());
         }
         if kind(words[0]) == PERFEV_RECORD_SAMPLE { self.call() } else { self.take_other(words) }
+    }
+
+    #[inline(never)]
+    fn take_like(&mut self, rest: &mut &[u64]) -> Flow {
+        let (Callback(function, context), halt, mut result, mut records) = (self.callback, self.halt, 0, 0);
+        self.decoder.decode_like(
+            rest,
+            #[inline(always)]
+            |record| {
+                prefetch_after(record.bytes.cast(), record.n_bytes as usize / 8);
+                (result, records) =
+                    (function(std::ptr::with_exposed_provenance_mut(context), record), records + 1);
+                result == 0 && halt.load(Relaxed) == 0
+            },
+        );
+        self.records += records;
+        outcome(result, halt)
     }
 }
 

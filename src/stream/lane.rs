@@ -19,6 +19,14 @@ struct Entry {
     floor: u32,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Upcoming {
+    time: u64,
+    position: u32,
+}
+
+/// What the merge needs for each record comes first, in few cache lines.
+#[repr(C, align(64))]
 pub struct Lane {
     pub ring: Ring,
     /// In time order, which within one ring is nearly the order of writing.
@@ -26,6 +34,10 @@ pub struct Lane {
     next: usize,
     /// The entries before this one may be delivered.
     due: usize,
+    /// The next two that are due, loaded early so that the merge never waits for the index.
+    upcoming: [Upcoming; 2],
+    /// From this entry on, each record lies right after the one before it.
+    in_sequence_from: usize,
     /// The position up to which records are indexed.
     scanned: u32,
     /// Has the records before the ring's tail.
@@ -52,7 +64,16 @@ impl Lane {
         // Held and new records together fill at most two rings. Only what is used gets touched.
         let room = if ordered { 2 * ring.words() / USUAL_RECORD_WORDS } else { 0 };
         entries.try_reserve_exact(room).map_err(|_| Error::no_memory("a ring's index"))?;
-        Ok(Self { scanned: ring.tail(), ring, entries, next: 0, due: 0, spill: Spill::default() })
+        Ok(Self {
+            scanned: ring.tail(),
+            ring,
+            entries,
+            next: 0,
+            due: 0,
+            in_sequence_from: 0,
+            upcoming: Default::default(),
+            spill: Spill::default(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +86,7 @@ impl Lane {
 
     /// Indexes the records up to the ring's head, and returns how many are older than `delivered`.
     pub fn scan(&mut self, catalog: &mut Catalog, scratch: &mut Vec<u64>, delivered: u64) -> Result<u64> {
+        self.in_sequence_from = self.in_sequence_from.saturating_sub(self.next);
         self.entries.drain(..std::mem::take(&mut self.next));
         if self.entries.is_empty() {
             self.scanned = self.ring.tail(); // a raw drain may have moved it
@@ -88,6 +110,7 @@ impl Lane {
                     newest = time;
                 } else {
                     insert(entries, time, position);
+                    self.in_sequence_from = entries.len();
                     late += u64::from(time < delivered);
                 }
                 position = position.wrapping_add(words.len() as u32);
@@ -109,12 +132,25 @@ impl Lane {
     /// Makes the records up to `bound` due.
     pub fn set_bound(&mut self, bound: u64) {
         self.due = self.next + self.entries[self.next..].partition_point(|entry| entry.time <= bound);
+        self.load_upcoming();
+    }
+
+    fn load_upcoming(&mut self) {
+        self.upcoming = [self.upcoming_at(self.next), self.upcoming_at(self.next + 1)];
+    }
+
+    #[inline(always)]
+    fn upcoming_at(&self, index: usize) -> Upcoming {
+        match self.entries.get(index) {
+            Some(&Entry { time, position, .. }) => Upcoming { time, position },
+            None => Upcoming::default(),
+        }
     }
 
     /// The time of the next record, if it is due.
     #[inline(always)]
     pub fn due_time(&self) -> Option<u64> {
-        self.entries.get(self.next).filter(|_| self.next < self.due).map(|entry| entry.time)
+        if self.next < self.due { Some(self.upcoming[0].time) } else { None }
     }
 
     pub fn front_time(&self) -> Option<u64> {
@@ -130,8 +166,9 @@ impl Lane {
         scratch: &mut Vec<u64>,
         sink: &mut impl Sink,
     ) -> Flow {
-        let position = self.entries[self.next].position;
+        let position = self.upcoming[0].position;
         self.next += 1;
+        self.upcoming = [self.upcoming[1], self.upcoming_at(self.next + 1)];
         self.ring.prefetch(position.wrapping_add(PREFETCH_WORDS / 8));
         let mut run = self.ring.run(position);
         if run.is_empty() {
@@ -141,6 +178,47 @@ impl Lane {
             Some(words) => ledger.pass(ring, words, sink),
             None => self.pass_awkward(position, ring, ledger, scratch, sink),
         }
+    }
+
+    /// Passes on those of the next records that are older than `until` and lie side by side, as if there were no
+    /// order to keep. Returns the time of the last that it took.
+    #[inline(never)]
+    pub fn pass_run(
+        &mut self,
+        until: u64,
+        ring: usize,
+        ledger: &mut Ledger,
+        sink: &mut impl Sink,
+    ) -> (Option<u64>, Flow) {
+        const LEAST_RECORDS: usize = 4;
+        const MOST_RECORDS: usize = 1024;
+        let due = &self.entries[self.next..self.due.min(self.next + MOST_RECORDS)];
+        if self.next < self.in_sequence_from || due.get(LEAST_RECORDS).is_none_or(|entry| entry.time >= until)
+        {
+            return (None, Ok(()));
+        }
+        let (start, mut count) = (due[0].position, LEAST_RECORDS);
+        while due.get(2 * count).is_some_and(|entry| entry.time < until) {
+            count *= 2;
+        }
+        count += due[count..due.len().min(2 * count)].partition_point(|entry| entry.time < until);
+        let offset = |position: u32| position.wrapping_sub(start) as usize;
+        let end = self.entries.get(self.next + count).map_or(self.scanned, |after| after.position);
+        let (run, readable) = match self.ring.run(start) {
+            [] => (self.spill.run(start), offset(self.ring.tail())),
+            run => (run, self.ring.words() / 8),
+        };
+        let (walked, flow) = ledger.pass_all(ring, &run[..run.len().min(readable).min(offset(end))], sink);
+        let taken = if walked == offset(end) {
+            count
+        } else {
+            due[..count].partition_point(|entry| offset(entry.position) < walked)
+        };
+        let last = due[..taken].last().map(|entry| entry.time);
+        self.next += taken;
+        self.load_upcoming();
+        self.release_if_much();
+        (last, flow)
     }
 
     #[inline(never)]
@@ -173,11 +251,16 @@ impl Lane {
 
     /// As [`Lane::release`], if that is worth a write to the cache line that the kernel's head is on.
     #[inline(always)]
-    pub fn release_now_and_then(&mut self) {
-        if self.next.is_multiple_of(16)
-            && self.floor().wrapping_sub(self.ring.tail()) as usize >= self.ring.words() / 8
-        {
+    fn release_if_much(&mut self) {
+        if self.floor().wrapping_sub(self.ring.tail()) as usize >= self.ring.words() / 8 {
             self.release();
+        }
+    }
+
+    #[inline(always)]
+    pub fn release_now_and_then(&mut self) {
+        if self.next.is_multiple_of(16) {
+            self.release_if_much();
         }
     }
 

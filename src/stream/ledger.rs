@@ -4,7 +4,7 @@ use super::*;
 use crate::abi::*;
 use crate::record::made::{self, Stamp};
 use crate::record::{Catalog, Decoder, Filter, kind};
-use crate::sys::{AuxArea, Control, Fd};
+use crate::sys::{AuxArea, Control, Fd, prefetch_after};
 use crate::uapi::{AUX_FLAG_TRUNCATED, MISC_FILTERED_OUT};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -112,6 +112,23 @@ impl Ledger {
     #[inline(always)]
     pub fn pass(&mut self, ring: usize, words: &[u64], sink: &mut impl Sink) -> Flow {
         if self.is_plain(words) { sink.take(words) } else { self.pass_with_care(ring, words, sink) }
+    }
+
+    /// Passes on the whole records that `run` starts with, and returns how many words that has consumed.
+    #[inline(never)]
+    pub fn pass_all(&mut self, ring: usize, run: &[u64], sink: &mut impl Sink) -> (usize, Flow) {
+        let (mut rest, mut flow) = (run, Ok(()));
+        while flow.is_ok()
+            && let Some(words) = record::whole(rest)
+        {
+            rest = &rest[words.len()..];
+            prefetch_after(words.as_ptr(), words.len());
+            flow = match self.is_plain(words) {
+                true => sink.take(words).and_then(|()| sink.take_like(&mut rest)),
+                false => self.pass_with_care(ring, words, sink),
+            };
+        }
+        (run.len() - rest.len(), flow)
     }
 
     #[inline(never)]

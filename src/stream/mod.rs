@@ -48,6 +48,12 @@ pub type Flow = Result<(), Stop>;
 pub trait Sink {
     fn take(&mut self, record: &[u64]) -> Flow;
 
+    /// After a sample, it may take more of its kind from the front of `rest`, in less time each.
+    #[inline(always)]
+    fn take_like(&mut self, _rest: &mut &[u64]) -> Flow {
+        Ok(())
+    }
+
     /// Copies as much of a record as it will want when that is due. `None` if memory runs out.
     fn copy_for_later(&mut self, record: &[u64], into: &mut Vec<u64>) -> Option<()> {
         into.try_reserve_exact(record.len()).ok().map(|()| into.extend_from_slice(record))

@@ -157,6 +157,12 @@ impl Merge<'_> {
                 self.last = winner;
                 lane.pass_next(ring, ledger, scratch, sink)?;
                 lane.release_now_and_then();
+                if runner_up != 0 {
+                    let (last, flow) =
+                        lane.pass_run(oldest.saturating_add(runner_up >> index_bits), ring, ledger, sink);
+                    self.last = last.map_or(self.last, |time| (time - oldest) << index_bits);
+                    flow?;
+                }
                 winner = key(lane, slot, oldest, index_bits);
                 if winner >= runner_up {
                     break;

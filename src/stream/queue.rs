@@ -326,7 +326,7 @@ impl Taker {
     }
 
     pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
-        self.take_all(|words| match record::leading_samples(words) {
+        self.take_all(|words| match record::leading_samples(words, |_, _| {}) {
             (0, _) => (record::first(words).len(), sink.take(record::first(words))),
             (len, count) => (len, sink.take_samples(&words[..len], count)),
         })?;

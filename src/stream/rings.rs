@@ -175,39 +175,17 @@ fn walk(
     scratch: &mut Vec<u64>,
     sink: &mut impl Sink,
 ) -> Flow {
-    /// Records of this many words or more vary in size, and the CPU cannot guess where the next ones are.
-    const LONG_WORDS: usize = 16;
     while ring.tail() != ring.head() {
         let (tail, run) = (ring.tail(), ring.run(ring.tail()));
-        let (mut rest, mut flow) = (&run[..run.len().min(ring.words() / 8)], Ok(()));
-        let available = rest.len();
-        while let Some(words) = record::whole(rest) {
-            rest = &rest[words.len()..];
-            if words.len() >= LONG_WORDS {
-                prefetch_ahead(ring, tail.wrapping_add((available - rest.len()) as u32), words.len() as u32);
-            }
-            if let Err(stop) = ledger.pass(index, words, sink) {
-                flow = Err(stop);
-                break;
-            }
-        }
-        match available - rest.len() {
+        let run = &run[..run.len().min(ring.words() / 8)];
+        let (walked, mut flow) = ledger.pass_all(index, run, sink);
+        match walked {
             0 => flow = pass_one(ring, index, ledger, scratch, sink),
             walked => ring.release(tail.wrapping_add(walked as u32)),
         }
         flow?;
     }
     Ok(())
-}
-
-/// Loads the start and the end of a later record, if it is as long as this one.
-#[inline(always)]
-fn prefetch_ahead(ring: &Ring, position: u32, record_words: u32) {
-    const LINE_WORDS: u32 = 8;
-    let later = position.wrapping_add(record_words * 6).wrapping_sub(LINE_WORDS);
-    for line in 0..5 {
-        ring.prefetch(later.wrapping_add(line * LINE_WORDS));
-    }
 }
 
 fn walk_spans(
@@ -220,7 +198,7 @@ fn walk_spans(
     while ring.tail() != ring.head() {
         let run = ring.run(ring.tail());
         let run = &run[..if ledger.filters { 0 } else { run.len().min(ring.words() / 4) }];
-        match record::leading_samples(run) {
+        match record::leading_samples(run, sys::prefetch_after) {
             (0, _) => pass_one(ring, index, ledger, scratch, sink)?,
             (words, count) => {
                 let flow = sink.take_samples(&run[..words], count);

@@ -21,7 +21,7 @@ pub use fork::epoch;
 pub use kernel::{Control, Helper, Kernel, Site};
 pub use linux::Linux;
 pub use mapping::{Mapping, TimeConversion};
-pub use ring::{AuxArea, Ring, prefetch, snapshot};
+pub use ring::{AuxArea, Ring, prefetch, prefetch_after, snapshot};
 pub use spawn::{Child, Program, SpawnStep};
 pub use thread::{spawn_thread, thread_token};
 pub use user_read::UserCounter;

@@ -111,6 +111,20 @@ pub fn prefetch(_address: *const u64) {
     }
 }
 
+/// Loads where a later record starts and the one before it ends, if they are as long as this one. The CPU
+/// follows short records by itself.
+#[inline(always)]
+pub fn prefetch_after(record: *const u64, words: usize) {
+    const LONG_WORDS: usize = 16;
+    const LINE_WORDS: usize = 8;
+    if words >= LONG_WORDS {
+        let later = record.wrapping_add(7 * words - LINE_WORDS);
+        for line in [0, 1, 2, 3, 4] {
+            prefetch(later.wrapping_add(line * LINE_WORDS));
+        }
+    }
+}
+
 /// Copies out of memory that the kernel may be writing to, from `from` on and around the end.
 fn copy_around(map: &Mapping, start: usize, from: u64, into: &mut [u8]) {
     let size = map.len() - start;

@@ -9,6 +9,7 @@ use std::sync::atomic::compiler_fence;
 
 const NEEDED: u64 = page::CAP_USER_RDPMC | page::CAP_USER_TIME;
 
+#[derive(Clone)]
 pub struct UserCounter(Arc<Mapping>);
 
 impl UserCounter {

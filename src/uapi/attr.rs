@@ -113,7 +113,8 @@ impl Attr {
 
     /// Makes `size` cover every field that is set.
     pub fn fit_size(&mut self) {
-        self.size = self.shortest_size().max(Self::USUAL_BYTES) as u32;
+        let is_usual = self.unknown.iter().fold(self.config4, |all, word| all | word) == 0;
+        self.size = if is_usual { Self::USUAL_BYTES } else { self.shortest_size() } as u32;
     }
 
     pub fn shortest_size(&self) -> usize {

@@ -20,6 +20,22 @@ TEST(touching_n_fresh_pages_counts_n_faults) {
     BETWEEN(total_of(m, 2).value, 1000, faults.value);
 }
 
+static void *reset_until_closed(void *monitor) {
+    while (!perfev_reset(monitor)) sched_yield();
+    return NULL;
+}
+
+TEST(a_read_that_races_a_reset_is_never_below_zero) {
+    perfev_monitor *m = OPEN("{task-clock,faults}:u");
+    pthread_t other;
+    CHECK(!perfev_enable(m) && !pthread_create(&other, NULL, reset_until_closed, m));
+    for (int i = 0; i < (getenv("PERFEV_GUEST") ? 2000 : 200000); i++) {
+        perfev_count time = total_of(m, 0);
+        CHECK(time.value < 1ull << 40 && time.enabled_ns < 1ull << 40 && time.status == PERFEV_COUNT_EXACT);
+    }
+    CHECK(!perfev_close(m) && !pthread_join(other, NULL));
+}
+
 TEST(a_members_group_fd_is_its_leader) {
     int leader = scratch_file(), member = scratch_file(); // the two lowest numbers that are free
     CHECK(!close(leader) && !close(member));
@@ -39,7 +55,7 @@ TEST(a_members_group_fd_is_its_leader) {
 }
 
 TEST(user_and_kernel_mode_differ_where_they_should) {
-    need_kernel_mode();
+    need_kernel_mode(), need_no_sanitizer();
     perfev_monitor *m = OPEN("{page-faults:u,page-faults:k,page-faults}");
     int zeros = open("/dev/zero", O_RDONLY);
     OK(perfev_enable(m));

@@ -36,6 +36,10 @@ void skip(const char *need, const char *why) {
     _exit(is_expected ? SKIPPED : 1);
 }
 
+static void *nothing(void *unused) {
+    return unused;
+}
+
 static int run(size_t index) {
     current = tests[index].name;
     fflush(stdout);
@@ -46,6 +50,10 @@ static int run(size_t index) {
         perfev_monitor *monitor;
         if (perfev_open("dummy:u", NULL, &monitor) < 0) skip("perf-events", perfev_last_error()->message);
         perfev_close(monitor);
+        // ThreadSanitizer starts a thread of its own with the first of ours, which tests would count.
+        pthread_t first;
+        if (getenv("PERFEV_SANITIZER"))
+            pthread_create(&first, NULL, nothing, NULL), pthread_join(first, NULL);
         tests[index].run();
         exit(0);
     }

@@ -45,7 +45,7 @@ extern "C" fn enable(group: &mut Group, on: i32) {
 }
 
 /// It has no parser, so the name arrives already split.
-extern "C" fn resolve(spec: *const c_char) -> i64 {
+extern "C" fn resolve(spec: *const c_char, _is_checked: i32) -> i64 {
     // SAFETY: the benchmark passes a C string.
     let is_tsc = unsafe { std::ffi::CStr::from_ptr(spec) } == c"msr/tsc/";
     let tsc =

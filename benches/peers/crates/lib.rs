@@ -54,7 +54,7 @@ struct Contender<Group, Rings> {
     read: extern "C" fn(&mut Group) -> u64,
     enable: extern "C" fn(&mut Group, i32),
     close: extern "C" fn(Box<Group>),
-    resolve: Option<extern "C" fn(*const c_char) -> i64>,
+    resolve: Option<extern "C" fn(*const c_char, i32) -> i64>,
     open_rings: extern "C" fn(&Sampling) -> Box<Rings>,
     drain_raw: extern "C" fn(&mut Rings, RawFn, &mut Sink),
     drain_decoded: extern "C" fn(&mut Rings, SampleFn, &mut Sink),
