@@ -8,8 +8,18 @@ typedef struct {
     double wall_ns, cpu_ns, peak_mib;
 } cost;
 
+// 0 once the process has exited.
+static double peak_mib(pid_t pid) {
+    char line[256];
+    double kib = 0;
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = fopen(line, "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %lf", &kib);
+    return fclose(status), kib / 1024;
+}
+
 // The CPU time is that of the tool alone, without its command.
-static cost run(const char *tool, const char *arguments) {
+static cost run(const char *tool, const char *arguments, int watches_memory) {
     char line[512], path[64];
     char *argv[32], **word = argv;
     snprintf(line, sizeof line, "%s %s", tool, arguments);
@@ -17,15 +27,15 @@ static cost run(const char *tool, const char *arguments) {
     cost took = {.wall_ns = -now_ns()};
     pid_t pid = vfork();
     if (!pid) dup2(dup2(open("/dev/null", O_WRONLY), 1), 2), execvp(*argv, argv), _exit(127);
+    // The peak that wait4 gives is at least this process's, from before the exec.
+    for (double mib; watches_memory && (mib = peak_mib(pid)); usleep(20000)) took.peak_mib = mib;
     CHECK(!waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOWAIT));
     took.wall_ns += now_ns();
     snprintf(path, sizeof path, "/proc/%d/schedstat", pid);
     FILE *times = fopen(path, "r");
-    struct rusage usage;
     int status;
     CHECK(times && fscanf(times, "%lf", &took.cpu_ns) == 1 && !fclose(times));
-    CHECK(wait4(pid, &status, 0, &usage) == pid && !status);
-    took.peak_mib = usage.ru_maxrss / 1024.0;
+    CHECK(waitpid(pid, &status, 0) == pid && !status);
     return took;
 }
 
@@ -47,8 +57,8 @@ static double take_samples_in_file(void) {
 static void compare_start(const char *arguments, int perf) {
     double least[MAX_CONTENDERS] = {0};
     for (int round = 0; round < ROUNDS; round++) {
-        keep_least(&least[OURS], run("perfev", arguments).wall_ns), unlink("perf.data");
-        keep_least(&least[perf], run("perf", arguments).wall_ns), unlink("perf.data");
+        keep_least(&least[OURS], run("perfev", arguments, 0).wall_ns), unlink("perf.data");
+        keep_least(&least[perf], run("perf", arguments, 0).wall_ns), unlink("perf.data");
     }
     put_row(arguments, "ms", least);
 }
@@ -62,7 +72,7 @@ static void compare_recording(int perf) {
         int is_perf = round % 2, who = is_perf ? perf : OURS;
         cost took = run(is_perf ? "perf record -B -N --no-bpf-event -T --sample-cpu --sample-identifier"
                                 : "perfev record",
-                        "-e faults:u -c 1 -m 128 -- taskset -c 1 faults 2000");
+                        "-e faults:u -c 1 -m 128 -- taskset -c 1 faults 2000", 1);
         double samples = take_samples_in_file();
         cpu[is_perf][round / 2] = took.cpu_ns / samples;
         lost[who] += samples < FAULTS ? FAULTS - samples : 0;

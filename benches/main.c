@@ -38,7 +38,8 @@ void put_row(const char *work, const char *unit, const double *values) {
         if (values[who]) keep_least(&best_peer, values[who]);
     printf("%-52s %9.1f %-3s", work, values[OURS] / scale, unit);
     values[LIMIT] ? printf(" %6.2f", values[OURS] / values[LIMIT]) : printf("%7s", "");
-    best_peer ? printf(" %6.2f ", values[OURS] / best_peer) : printf("%8s", "");
+    best_peer ? printf(" %6.*f ", values[OURS] < best_peer / 100 ? 3 : 2, values[OURS] / best_peer)
+              : printf("%8s", "");
     for (int who = 0; who < n_contenders; who++)
         if (who != OURS && values[who]) printf(" %s %.1f", contenders[who]->name, values[who] / scale);
     putchar('\n');

@@ -108,6 +108,13 @@ static void open_at_size(const char *unit, int count, const char *spec, const pe
              CHECK(!perfev_enable(monitor) && perfev_read(monitor, PERFEV_TOTAL, rows, count) > 0);
              memory[OURS] = (double)(heap_bytes() - before) / count; perfev_close(monitor));
     }
+    void **groups = calloc(count, sizeof *groups);
+    for (int round = 0; round < 5; round++)
+        TIME(took[LIMIT], count,
+             for (int i = 0; i < count; i++) groups[i] = limit.open(1, opts ? &opts->pids[i] : &(int){0}, 1);
+             for (int i = 0; i < count; i++) limit.enable(groups[i], 1);
+             for (int i = 0; i < count; i++) limit.read(groups[i]);
+             for (int i = count; i--;) limit.close(groups[i]));
     put_row(work, "us", took);
     put_row("  its heap", "B", memory);
     _exit(0);

@@ -6,12 +6,13 @@ use super::{Flow, Sink};
 use crate::abi::PERFEV_RECORD_SAMPLE;
 use crate::error::{Error, Result};
 use crate::record::{self, Catalog};
-use crate::sys::Ring;
+use crate::sys::{Ring, prefetch, prefetch_after};
 
 /// How far ahead of the scan to start loading, in words.
 const PREFETCH_WORDS: u32 = 256;
+const PREFETCH_ENTRIES: usize = 6;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
     time: u64,
     position: u32,
@@ -26,7 +27,7 @@ struct Upcoming {
 }
 
 /// What the merge needs for each record comes first, in few cache lines.
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Lane {
     pub ring: Ring,
     /// In time order, which within one ring is nearly the order of writing.
@@ -38,6 +39,8 @@ pub struct Lane {
     upcoming: [Upcoming; 2],
     /// From this entry on, each record lies right after the one before it.
     in_sequence_from: usize,
+    /// Unused entries at the front. Without them, the indexes of many rings all fall into the same cache sets.
+    padding: usize,
     /// The position up to which records are indexed.
     scanned: u32,
     /// Has the records before the ring's tail.
@@ -58,17 +61,21 @@ pub fn fetch<'a>(ring: &'a Ring, position: u32, scratch: &'a mut Vec<u64>) -> Re
 }
 
 impl Lane {
-    pub fn new(ring: Ring, ordered: bool) -> Result<Self> {
+    pub fn new(ring: Ring, number: usize, ordered: bool) -> Result<Self> {
         const USUAL_RECORD_WORDS: usize = 6;
-        let mut entries = Vec::new();
+        const ENTRIES_PER_LINE: usize = 4;
+        let (mut entries, padding) =
+            (Vec::new(), if ordered { number * 5 % 64 * ENTRIES_PER_LINE } else { 0 });
         // Held and new records together fill at most two rings. Only what is used gets touched.
         let room = if ordered { 2 * ring.words() / USUAL_RECORD_WORDS } else { 0 };
-        entries.try_reserve_exact(room).map_err(|_| Error::no_memory("a ring's index"))?;
+        entries.try_reserve_exact(padding + room).map_err(|_| Error::no_memory("a ring's index"))?;
+        entries.resize(padding, Entry::default());
         Ok(Self {
             scanned: ring.tail(),
             ring,
             entries,
-            next: 0,
+            next: padding,
+            padding,
             due: 0,
             in_sequence_from: 0,
             upcoming: Default::default(),
@@ -81,14 +88,14 @@ impl Lane {
     }
 
     pub fn newest(&self) -> Option<u64> {
-        self.entries.last().map(|entry| entry.time)
+        self.entries[self.next..].last().map(|entry| entry.time)
     }
 
     /// Indexes the records up to the ring's head, and returns how many are older than `delivered`.
     pub fn scan(&mut self, catalog: &mut Catalog, scratch: &mut Vec<u64>, delivered: u64) -> Result<u64> {
-        self.in_sequence_from = self.in_sequence_from.saturating_sub(self.next);
-        self.entries.drain(..std::mem::take(&mut self.next));
-        if self.entries.is_empty() {
+        self.in_sequence_from = self.in_sequence_from.saturating_sub(self.next - self.padding);
+        self.entries.drain(self.padding..std::mem::replace(&mut self.next, self.padding));
+        if self.is_empty() {
             self.scanned = self.ring.tail(); // a raw drain may have moved it
         }
         let (mut newest, mut late) = (self.newest().unwrap_or(0).max(delivered), 0);
@@ -100,7 +107,8 @@ impl Lane {
                 run = fetch(ring, position, scratch).inspect_err(|_| self.scanned = position)?;
             }
             while let Some(words) = record::whole(run) {
-                ring.prefetch(position.wrapping_add(PREFETCH_WORDS.max(4 * words.len() as u32)));
+                ring.prefetch(position.wrapping_add(PREFETCH_WORDS));
+                prefetch_after(words.as_ptr(), words.len());
                 let time = match words.get(time_word) {
                     Some(&time) if record::kind(words[0]) == PERFEV_RECORD_SAMPLE => time,
                     _ => catalog.time_of(words).unwrap_or(newest),
@@ -123,10 +131,10 @@ impl Lane {
 
     /// The time up to which records must go now, so that those that stay fit the spill.
     pub fn overflow_time(&self) -> u64 {
-        let overflowing = self
-            .entries
-            .partition_point(|entry| self.scanned.wrapping_sub(entry.floor) as usize > self.ring.words());
-        overflowing.checked_sub(1).map_or(0, |last| self.entries[last].time)
+        let held = &self.entries[self.next..];
+        let overflowing =
+            held.partition_point(|entry| self.scanned.wrapping_sub(entry.floor) as usize > self.ring.words());
+        overflowing.checked_sub(1).map_or(0, |last| held[last].time)
     }
 
     /// Makes the records up to `bound` due.
@@ -147,10 +155,17 @@ impl Lane {
         }
     }
 
-    /// The time of the next record, if it is due.
+    /// The time of the next record, or of the one after it, if that is due.
     #[inline(always)]
-    pub fn due_time(&self) -> Option<u64> {
-        if self.next < self.due { Some(self.upcoming[0].time) } else { None }
+    pub fn due_time(&self, skipped: usize) -> Option<u64> {
+        if self.next + skipped < self.due { Some(self.upcoming[skipped].time) } else { None }
+    }
+
+    /// Starts to load what [`Lane::pass_next`] needs.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(std::ptr::from_ref(&self.ring).cast());
+        prefetch(std::ptr::from_ref(&self.upcoming).cast());
     }
 
     pub fn front_time(&self) -> Option<u64> {
@@ -169,7 +184,9 @@ impl Lane {
         let position = self.upcoming[0].position;
         self.next += 1;
         self.upcoming = [self.upcoming[1], self.upcoming_at(self.next + 1)];
+        // With many rings, the CPU cannot follow that many streams by itself.
         self.ring.prefetch(position.wrapping_add(PREFETCH_WORDS / 8));
+        prefetch(self.entries.as_ptr().wrapping_add(self.next + PREFETCH_ENTRIES).cast());
         let mut run = self.ring.run(position);
         if run.is_empty() {
             run = self.spill.run(position);
@@ -180,45 +197,52 @@ impl Lane {
         }
     }
 
-    /// Passes on those of the next records that are older than `until` and lie side by side, as if there were no
-    /// order to keep. Returns the time of the last that it took.
+    /// Passes on the next record, and those after it that are older than `until` and lie side by side, as if there
+    /// were no order to keep. Returns the time of the last that it took.
     #[inline(never)]
     pub fn pass_run(
         &mut self,
         until: u64,
         ring: usize,
         ledger: &mut Ledger,
+        scratch: &mut Vec<u64>,
         sink: &mut impl Sink,
-    ) -> (Option<u64>, Flow) {
-        const LEAST_RECORDS: usize = 4;
-        const MOST_RECORDS: usize = 1024;
-        let due = &self.entries[self.next..self.due.min(self.next + MOST_RECORDS)];
-        if self.next < self.in_sequence_from || due.get(LEAST_RECORDS).is_none_or(|entry| entry.time >= until)
-        {
-            return (None, Ok(()));
-        }
-        let (start, mut count) = (due[0].position, LEAST_RECORDS);
-        while due.get(2 * count).is_some_and(|entry| entry.time < until) {
-            count *= 2;
-        }
-        count += due[count..due.len().min(2 * count)].partition_point(|entry| entry.time < until);
+    ) -> (u64, Flow) {
+        let (count, start) = (self.run_length(until), self.upcoming[0].position);
         let offset = |position: u32| position.wrapping_sub(start) as usize;
-        let end = self.entries.get(self.next + count).map_or(self.scanned, |after| after.position);
+        let len = offset(self.entries.get(self.next + count).map_or(self.scanned, |after| after.position));
         let (run, readable) = match self.ring.run(start) {
             [] => (self.spill.run(start), offset(self.ring.tail())),
             run => (run, self.ring.words() / 8),
         };
-        let (walked, flow) = ledger.pass_all(ring, &run[..run.len().min(readable).min(offset(end))], sink);
-        let taken = if walked == offset(end) {
-            count
-        } else {
-            due[..count].partition_point(|entry| offset(entry.position) < walked)
+        let flow = match ledger.pass_all(ring, &run[..run.len().min(readable).min(len)], sink) {
+            (0, _) => self.pass_next(ring, ledger, scratch, sink),
+            (walked, flow) => {
+                let entries = &self.entries[self.next..][..count];
+                self.next += if walked == len {
+                    count
+                } else {
+                    entries.partition_point(|entry| offset(entry.position) < walked)
+                };
+                self.load_upcoming();
+                flow
+            }
         };
-        let last = due[..taken].last().map(|entry| entry.time);
-        self.next += taken;
-        self.load_upcoming();
         self.release_if_much();
-        (last, flow)
+        (self.entries[self.next - 1].time, flow)
+    }
+
+    /// How many of the next records are due, older than `until`, and side by side.
+    fn run_length(&self, until: u64) -> usize {
+        const MOST_RECORDS: usize = 1024;
+        if self.next < self.in_sequence_from {
+            return 0;
+        }
+        let (due, mut count) = (&self.entries[self.next..self.due.min(self.next + MOST_RECORDS)], 0);
+        while due.get(2 * count + 1).is_some_and(|entry| entry.time < until) {
+            count = 2 * count + 1;
+        }
+        count + due[count..due.len().min(2 * count + 1)].partition_point(|entry| entry.time < until)
     }
 
     #[inline(never)]

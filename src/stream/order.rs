@@ -27,7 +27,7 @@ pub struct Order {
     /// The time of the newest record that has gone.
     pub delivered: u64,
     active: Vec<usize>,
-    /// A loser tree of keys: a time since the merge's oldest, above an index into `active`.
+    /// A loser tree of keys, and after it the key of each active lane's second record.
     tree: Vec<u64>,
 }
 
@@ -97,21 +97,21 @@ impl Order {
         scratch: &mut Vec<u64>,
         sink: &mut impl Sink,
     ) -> Flow {
-        let index_bits = lanes.len().next_power_of_two().trailing_zeros().max(1);
+        let slot_bits = lanes.len().next_power_of_two().trailing_zeros().max(1);
         while let Some(oldest) =
             lanes.iter().filter_map(Lane::front_time).min().filter(|&oldest| oldest <= self.bound)
         {
             // A clock that was set could leave a span of time that does not fit a key.
-            let bound = self.bound.min(oldest.saturating_add((EXHAUSTED >> index_bits) - 1));
+            let bound = self.bound.min(oldest.saturating_add((EXHAUSTED >> slot_bits) - 1));
             lanes.iter_mut().for_each(|lane| lane.set_bound(bound));
             self.active.clear();
             self.active.reserve(lanes.len());
-            self.active.extend((0..lanes.len()).filter(|&ring| lanes[ring].due_time().is_some()));
+            self.active.extend((0..lanes.len()).filter(|&ring| lanes[ring].due_time(0).is_some()));
             self.tree.resize(2 * lanes.len(), 0);
-            let mut merge =
-                Merge { lanes, active: &self.active, tree: &mut self.tree, oldest, index_bits, last: 0 };
+            let keys = Keys { oldest, slot_bits };
+            let mut merge = Merge { lanes, active: &self.active, tree: &mut self.tree, keys, last: 0 };
             let flow = merge.run(ledger, scratch, sink);
-            self.delivered = self.delivered.max(oldest + (merge.last >> index_bits));
+            self.delivered = self.delivered.max(keys.time(merge.last));
             flow?;
         }
         Ok(())
@@ -122,8 +122,7 @@ struct Merge<'a> {
     lanes: &'a mut [Lane],
     active: &'a [usize],
     tree: &'a mut [u64],
-    oldest: u64,
-    index_bits: u32,
+    keys: Keys,
     /// The key of the record delivered last.
     last: u64,
 }
@@ -132,7 +131,9 @@ impl Merge<'_> {
     /// Fills the tree below `node`, and returns the winner there.
     fn build(&mut self, node: usize) -> u64 {
         if let Some(slot) = node.checked_sub(self.active.len()) {
-            return key(&self.lanes[self.active[slot]], slot, self.oldest, self.index_bits);
+            let lane = &self.lanes[self.active[slot]];
+            self.tree[node] = self.keys.of(lane.due_time(1), slot);
+            return self.keys.of(lane.due_time(0), slot);
         }
         let (left, right) = (self.build(2 * node), self.build(2 * node + 1));
         self.tree[node] = left.max(right);
@@ -142,46 +143,73 @@ impl Merge<'_> {
     #[inline(never)]
     fn run(&mut self, ledger: &mut Ledger, scratch: &mut Vec<u64>, sink: &mut impl Sink) -> Flow {
         let (mut winner, mut streak) = (self.build(1), 0);
-        let (oldest, index_bits, tree) = (self.oldest, self.index_bits, &mut *self.tree);
+        let (keys, slots) = (self.keys, self.active.len());
+        let (tree, seconds) = self.tree.split_at_mut(slots);
         while winner != EXHAUSTED {
-            let slot = (winner & ((1 << index_bits) - 1)) as usize;
-            let (ring, leaf) = (self.active[slot], (self.active.len() + slot) / 2);
-            let lane = &mut self.lanes[ring];
-            let mut runner_up = 0;
-            if streak >= STREAK {
-                runner_up = std::iter::successors(Some(leaf), |node| Some(node / 2))
+            let slot = keys.slot(winner);
+            let (ring, leaf) = (self.active[slot], (slots + slot) / 2);
+            self.last = winner;
+            if streak < STREAK {
+                // The next winner is found first, so that its lane loads while this record is delivered.
+                let own = seconds[slot];
+                winner = replay(tree, leaf, own);
+                streak = (streak + 1) * u32::from(winner == own);
+                if let Some(&next) = self.active.get(keys.slot(winner)) {
+                    self.lanes[next].prefetch();
+                }
+                self.lanes[ring].pass_next(ring, ledger, scratch, sink)?;
+                self.lanes[ring].release_now_and_then();
+            } else {
+                let lane = &mut self.lanes[ring];
+                let runner_up = std::iter::successors(Some(leaf), |node| Some(node / 2))
                     .take_while(|&node| node != 0)
                     .fold(EXHAUSTED, |least, node| least.min(tree[node]));
-            }
-            loop {
-                self.last = winner;
-                lane.pass_next(ring, ledger, scratch, sink)?;
-                lane.release_now_and_then();
-                if runner_up != 0 {
-                    let (last, flow) =
-                        lane.pass_run(oldest.saturating_add(runner_up >> index_bits), ring, ledger, sink);
-                    self.last = last.map_or(self.last, |time| (time - oldest) << index_bits);
+                while winner < runner_up {
+                    let (last, flow) = lane.pass_run(keys.time(runner_up), ring, ledger, scratch, sink);
+                    self.last = keys.of(Some(last), slot);
                     flow?;
+                    winner = keys.of(lane.due_time(0), slot);
                 }
-                winner = key(lane, slot, oldest, index_bits);
-                if winner >= runner_up {
-                    break;
-                }
+                (winner, streak) = (replay(tree, leaf, winner), 0);
             }
-            let (own, mut node) = (winner, leaf);
-            while node != 0 {
-                // Free of branches, as no predictor can guess which ring comes next.
-                let other = tree[node];
-                let least = other.min(winner);
-                (tree[node], winner, node) = (other ^ winner ^ least, least, node / 2);
-            }
-            streak = (streak + 1) * u32::from(winner == own);
+            seconds[slot] = keys.of(self.lanes[ring].due_time(1), slot);
         }
         Ok(())
     }
 }
 
+/// Plays a leaf's new key up the tree, and returns the winner.
 #[inline(always)]
-fn key(lane: &Lane, slot: usize, oldest: u64, index_bits: u32) -> u64 {
-    lane.due_time().map_or(EXHAUSTED, |time| (time - oldest) << index_bits | slot as u64)
+fn replay(tree: &mut [u64], mut node: usize, mut winner: u64) -> u64 {
+    while node != 0 {
+        // Free of branches, as no predictor can guess which ring comes next.
+        let other = tree[node];
+        let least = other.min(winner);
+        (tree[node], winner, node) = (other ^ winner ^ least, least, node / 2);
+    }
+    winner
+}
+
+/// A key is a time since the merge's oldest, above an index into the active lanes.
+#[derive(Clone, Copy)]
+struct Keys {
+    oldest: u64,
+    slot_bits: u32,
+}
+
+impl Keys {
+    #[inline(always)]
+    fn of(self, time: Option<u64>, slot: usize) -> u64 {
+        time.map_or(EXHAUSTED, |time| (time - self.oldest) << self.slot_bits | slot as u64)
+    }
+
+    #[inline(always)]
+    fn slot(self, key: u64) -> usize {
+        (key & ((1 << self.slot_bits) - 1)) as usize
+    }
+
+    #[inline(always)]
+    fn time(self, key: u64) -> u64 {
+        self.oldest.saturating_add(key >> self.slot_bits)
+    }
 }

@@ -50,7 +50,7 @@ impl Rings {
     pub fn add(&mut self, NewRing { map, owner, aux, stamp }: NewRing) -> Result<()> {
         match &mut self.snapshots {
             Some(snapshots) => snapshots.push((map, 0)),
-            None => self.lanes.push(Lane::new(Ring::new(map), self.order.is_some())?),
+            None => self.lanes.push(Lane::new(Ring::new(map), self.lanes.len(), self.order.is_some())?),
         }
         self.ledger.accounts.push(Account { stamp, owner, aux, announced: 0, reported: 0 });
         Ok(())

@@ -96,8 +96,7 @@ impl Mapping {
     /// Reads the conversion from a control page, with `zero` taken from the field at that offset.
     #[inline(always)]
     pub(super) fn conversion_with(&self, zero: usize, capabilities: u64) -> TimeConversion {
-        const _: () =
-            assert!(page::TIME_SHIFT == page::PMC_WIDTH + 2 && page::TIME_MULT == page::PMC_WIDTH + 4);
+        const { assert!(page::TIME_SHIFT == page::PMC_WIDTH + 2 && page::TIME_MULT == page::PMC_WIDTH + 4) };
         let packed = self.u64_at(page::PMC_WIDTH).load(Relaxed);
         let short = |field: usize| {
             if capabilities & page::CAP_USER_TIME_SHORT == 0 { 0 } else { self.u64_at(field).load(Relaxed) }
