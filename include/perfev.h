@@ -36,6 +36,7 @@
 //             Every descriptor is close-on-exec; if the fork catches another thread opening one, some stay
 //             open until then.
 // The host.   The library never prints, installs a signal handler, or changes a limit or a sysctl.
+//             Out of memory, a call gives -ENOMEM; docs/permissions.md has the one exception.
 
 #ifndef PERFEV_H
 #define PERFEV_H
@@ -308,7 +309,7 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 // multiplexing, so its count is never scaled.
 #define PERFEV_EVENT_SOME_CPUS (1ull << 11)
 // The compromises that an open made, each also described in perfev_event.note.
-// PERFEV_PARTIAL went on without it.
+// PERFEV_PARTIAL went on without it, or an earlier event already samples what PERFEV_FALLBACK would substitute.
 #define PERFEV_EVENT_NOT_OPENED (1ull << 32)
 // PERFEV_FALLBACK left kernel mode out. Events that only occur there, such as context switches, read 0.
 #define PERFEV_EVENT_USER_ONLY (1ull << 33)
@@ -361,6 +362,7 @@ typedef struct perfev_part {
     // attr->size bytes, which may be more than your kernel headers know.
     const struct perf_event_attr *attr;
     // The kernel's id of each descriptor, as records carry them. Known once opened, before enabling.
+    // Those of a CPU that went offline stay.
     const uint64_t *ids;
 } perfev_part;
 
@@ -539,9 +541,9 @@ typedef struct perfev_opts {
     uint64_t regs_user;
     // The same for PERFEV_SAMPLE_REGS_INTR.
     uint64_t regs_intr;
-    // If not 0, a library thread empties the rings into a queue of at most this size, so that a slow
-    // callback never holds up the kernel. Memory is taken as it is used, and stacks are trimmed to their
-    // used part. As it fills, stacks are cut to 1 KiB, then samples dropped, and other records last.
+    // If not 0, a library thread empties the rings into a queue of up to this many bytes of records, so
+    // that a slow callback never holds up the kernel. Memory is taken as it is used, and stacks are trimmed
+    // to their used part. As it fills, stacks are cut to 1 KiB, then samples dropped, and other records last.
     uint64_t queue_bytes;
     // The size of each CPU's ring, rounded up to a power of two; at most 1 GiB. The default is 512 KiB,
     // more with user stacks, and shrinks to fit the locked-memory limit; a size given here does not.
@@ -1062,9 +1064,12 @@ typedef struct perfev_stats {
 // Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays (this
 // replaces the thread's perfev_error, so a callback that fails shows or keeps its own first);
 // -EINTR after perfev_interrupt; -EBUSY if there is another consumer; -EDEADLK from its own callback;
-// PERFEV_REASON_FORMAT for a malformed record, which is skipped; PERFEV_REASON_TRUNCATED, in place of
+// PERFEV_REASON_FORMAT for a malformed record, which is skipped unless its very size is wrong; PERFEV_REASON_TRUNCATED, in place of
 // -ENODATA, for a recording that is cut off.
-int perfev_drain(perfev_monitor *monitor, int timeout_ms, perfev_record_fn callback, void *ctx);
+int perfev_drain(perfev_monitor *monitor,
+                 int timeout_ms,
+                 perfev_record_fn callback,
+                 void *ctx);
 
 // As perfev_drain, but in spans of whole records that are neither decoded nor sorted. Joined, the spans
 // are the data section of a perf.data file, with its AUXTRACE and FINISHED_ROUND records. Returns the

@@ -49,7 +49,7 @@ pub const PERFEV_EVENT_USER_READ: u64 = 1u64 << 10;
 pub const PERFEV_EVENT_SOME_CPUS: u64 = 1u64 << 11;
 
 /// The compromises that an open made, each also described in perfev_event.note.
-/// PERFEV_PARTIAL went on without it.
+/// PERFEV_PARTIAL went on without it, or an earlier event already samples what PERFEV_FALLBACK would substitute.
 pub const PERFEV_EVENT_NOT_OPENED: u64 = 1u64 << 32;
 /// PERFEV_FALLBACK left kernel mode out. Events that only occur there, such as context switches, read 0.
 pub const PERFEV_EVENT_USER_ONLY: u64 = 1u64 << 33;
@@ -85,6 +85,7 @@ pub struct perfev_part {
     /// attr->size bytes, which may be more than your kernel headers know.
     pub attr: *const perf_event_attr,
     /// The kernel's id of each descriptor, as records carry them. Known once opened, before enabling.
+    /// Those of a CPU that went offline stay.
     pub ids: *const u64,
 }
 

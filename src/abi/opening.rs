@@ -98,9 +98,9 @@ pub struct perfev_opts {
     pub regs_user: u64,
     /// The same for PERFEV_SAMPLE_REGS_INTR.
     pub regs_intr: u64,
-    /// If not 0, a library thread empties the rings into a queue of at most this size, so that a slow
-    /// callback never holds up the kernel. Memory is taken as it is used, and stacks are trimmed to their
-    /// used part. As it fills, stacks are cut to 1 KiB, then samples dropped, and other records last.
+    /// If not 0, a library thread empties the rings into a queue of up to this many bytes of records, so
+    /// that a slow callback never holds up the kernel. Memory is taken as it is used, and stacks are trimmed
+    /// to their used part. As it fills, stacks are cut to 1 KiB, then samples dropped, and other records last.
     pub queue_bytes: u64,
     /// The size of each CPU's ring, rounded up to a power of two; at most 1 GiB. The default is 512 KiB,
     /// more with user stacks, and shrinks to fit the locked-memory limit; a size given here does not.

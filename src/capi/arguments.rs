@@ -120,7 +120,7 @@ pub unsafe fn create<T: Object>(out: *mut *mut T::Handle, make: impl FnOnce() ->
     // SAFETY: the caller's promise.
     let out = unsafe { out.cast::<MaybeUninit<*mut T::Handle>>().as_mut() }.ok_or_else(|| null("out"))?;
     let out = out.write(std::ptr::null_mut());
-    *out = handles::insert(make()?)?;
+    *out = handles::insert(crate::sys::unless_short(make, |object| drop(object.shut_down()))?)?;
     Ok(0)
 }
 

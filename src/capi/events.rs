@@ -42,7 +42,7 @@ impl EventsObject {
     }
 
     fn change(&self, change: impl FnOnce(&mut Events) -> Result<usize>) -> Result<c_int> {
-        self.check_own()?;
+        self.check_own().and_then(|()| crate::sys::check_memory())?;
         self.shared.update(change).map(count)
     }
 }

@@ -7,6 +7,7 @@
 
 mod arguments;
 mod boundary;
+/// Test code, which is here because it plays the C caller.
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod handles;

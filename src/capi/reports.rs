@@ -144,7 +144,7 @@ pub unsafe extern "C" fn perfev_report_add(
             }?)?;
         // SAFETY: as above.
         } else if let Some(change) = unsafe { change_in(&record) }? {
-            state.report.apply(&change);
+            state.report.apply(&change)?;
         }
         Ok(0)
     })

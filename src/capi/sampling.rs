@@ -32,7 +32,7 @@ fn bound<F>(callback: Option<F>, ctx: *mut c_void) -> Result<Callback<F>> {
 /// Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays (this
 /// replaces the thread's perfev_error, so a callback that fails shows or keeps its own first);
 /// -EINTR after perfev_interrupt; -EBUSY if there is another consumer; -EDEADLK from its own callback;
-/// PERFEV_REASON_FORMAT for a malformed record, which is skipped; PERFEV_REASON_TRUNCATED, in place of
+/// PERFEV_REASON_FORMAT for a malformed record, which is skipped unless its very size is wrong; PERFEV_REASON_TRUNCATED, in place of
 /// -ENODATA, for a recording that is cut off.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_drain(

@@ -62,13 +62,9 @@ pub const NO_ERROR: perfev_error = perfev_error {
     hint: c"".as_ptr(),
 };
 
-impl Default for ErrorView {
-    fn default() -> Self {
-        Self { error: NO_ERROR, message: Vec::with_capacity(128), hint: Vec::with_capacity(128) }
-    }
-}
-
 impl ErrorView {
+    pub const NONE: Self = Self { error: NO_ERROR, message: Vec::new(), hint: Vec::new() };
+
     pub fn set(&mut self, detail: &Detail) {
         one_line(&detail.message, &mut self.message);
         one_line(&detail.hint, &mut self.hint);
@@ -130,7 +126,7 @@ pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_eve
         .collect();
     let error =
         event.error.as_ref().filter(|_| event.has(PERFEV_EVENT_NOT_OPENED)).map_or(ptr::null(), |error| {
-            let mut view = ErrorView::default();
+            let mut view = ErrorView::NONE;
             view.set(error);
             arena.array(vec![view.message, view.hint]);
             arena.one(view.error)

@@ -26,7 +26,9 @@ pub fn quote(text: &str) -> String {
 
 /// Replaces `out` with a C string of `text` that a terminal shows as text.
 pub fn one_line(text: &str, out: &mut Vec<u8>) {
+    const USUAL_BYTES: usize = 128;
     out.clear();
+    out.reserve(USUAL_BYTES);
     for c in text.chars() {
         if c.is_control() {
             out.extend(c.escape_default().map(|ascii| ascii as u8));

@@ -76,9 +76,7 @@ impl Resolver<'_> {
         let mut parts = Vec::new();
         for pmu in self.pmus_where(|name| name.starts_with("arm_spe"))? {
             let mut part = self.memory_part(&pmu, &terms, loads == 1)?;
-            let advised =
-                pmu.cap("min_interval").and_then(|text| text.parse().ok()).filter(|&period| period != 0);
-            part.attr.set_period(advised.unwrap_or(DEFAULT_SPE_PERIOD));
+            part.attr.set_period(pmu.least_period().unwrap_or(DEFAULT_SPE_PERIOD));
             parts.push(part);
         }
         Ok(parts)

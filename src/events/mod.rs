@@ -4,6 +4,7 @@ mod arm_names;
 mod discover;
 mod memory;
 mod names;
+mod origins;
 mod pmus;
 mod probes;
 mod resolve;
@@ -14,12 +15,13 @@ mod timers;
 
 pub use memory::substitute_minor_faults;
 pub use names::name_of;
+pub use origins::catalog_of;
 pub use pmus::family;
 
 use crate::abi::*;
 use crate::error::{Error, Result};
 use crate::host::{CpuSet, Host, Pmu, PmuKind};
-use crate::record::{Filter, Origin};
+use crate::record::Filter;
 use crate::spec::{self, Span};
 use crate::uapi::*;
 use parking_lot::Mutex;
@@ -28,9 +30,6 @@ use std::ffi::CString;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-
-/// More events than any PMU has counters for.
-const MAX_COUNTED_GROUP: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Events {
@@ -251,20 +250,6 @@ impl SharedEvents {
     pub fn version(&self) -> u64 {
         self.version.load(SeqCst)
     }
-}
-
-/// A part as a writer of records.
-pub fn origin_of(events: &[Event], event: usize, part: usize) -> Origin {
-    let Part { mut attr, filter, .. } = events[event].parts[part];
-    if attr.branch_sample_type != 0 {
-        // If one member of a group asks for counters with its branches, all get them.
-        let leader = events[event].leader;
-        let group = events[leader..].iter().take(MAX_COUNTED_GROUP).filter(|other| other.leader == leader);
-        let asked =
-            group.flat_map(|member| &member.parts).fold(0, |all, part| all | part.attr.branch_sample_type);
-        attr.branch_sample_type |= asked & BRANCH_COUNTERS;
-    }
-    Origin { filter, ..Origin::new(event, part, &attr) }
 }
 
 pub fn check_count(count: usize) -> Result<()> {

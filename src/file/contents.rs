@@ -4,9 +4,9 @@ use super::bytes::{Bytes, text};
 use super::input::{Input, Supply};
 use super::*;
 use crate::error::Result;
-use crate::events::{Class, Event, Events, Part, name_of, origin_of};
+use crate::events::{Class, Event, Events, Part, catalog_of, name_of};
 use crate::host::PmuKind;
-use crate::record::{self, Catalog, Origin, kind};
+use crate::record::{self, Catalog, kind};
 use crate::sort::map_of;
 use crate::sys::Deadline;
 use crate::uapi::{Attr, TYPE_TRACEPOINT};
@@ -264,7 +264,7 @@ impl Contents {
         );
         let mut tracepoints =
             self.features.get(feature::TRACING_DATA).and_then(tracing::parse).unwrap_or_default();
-        let (mut list, mut catalog, mut group): (Vec<Event>, _, _) = (Vec::new(), Catalog::default(), (0, 0));
+        let (mut list, mut group): (Vec<Event>, _) = (Vec::new(), (0, 0));
         for (index, Described { attr, ids, name }) in self.attrs.iter().enumerate() {
             let pmu = pmus.get(&attr.kind).cloned().unwrap_or_else(|| format!("type {}", attr.kind));
             let mut part = Part::of_fixed_type(*attr)
@@ -298,12 +298,7 @@ impl Contents {
                 });
             }
         }
-        for (index, event) in list.iter().enumerate() {
-            for (number, part) in event.parts.iter().enumerate() {
-                // A file's samples are always told apart by id: a tool may have added some to any attr.
-                catalog.add(Origin { samples: true, ..origin_of(&list, index, number) }, &part.ids);
-            }
-        }
+        let catalog = catalog_of(&list, true);
         list.iter_mut().for_each(Event::derive_flags);
         (Events { list, ..Events::default() }, catalog)
     }

@@ -12,6 +12,8 @@ use zerocopy::IntoBytes;
 
 /// One attr, as it is stored.
 pub struct Stored {
+    /// The event, and which of its parts.
+    pub place: (usize, usize),
     pub name: String,
     pub attr: Vec<u8>,
     pub ids: Vec<u64>,
@@ -48,7 +50,13 @@ pub fn stored_attrs(events: &Events, live: bool) -> Vec<Stored> {
             || attr.kind >= TYPE_TRACEPOINT;
         let name =
             if part.auxiliary || !is_as_named { name_of(&attr) } else { events.list[index].name.clone() };
-        Stored { name, attr: attr.as_bytes()[..len].to_vec(), ids: part.ids.clone() }
+        let number = events.list[index].parts.iter().position(|other| std::ptr::eq(other, part));
+        Stored {
+            place: (index, number.unwrap_or(0)),
+            name,
+            attr: attr.as_bytes()[..len].to_vec(),
+            ids: part.ids.clone(),
+        }
     };
     parts.iter().map(store).collect()
 }
@@ -59,7 +67,7 @@ pub fn of_events(events: &Events, live: bool, features: &mut BTreeMap<u32, Vec<u
     let mut described = built(|out| {
         out.u32(stored.len() as u32).u32(stored.first().map_or(0, |first| first.attr.len() as u32))
     });
-    for Stored { name, attr, ids } in &stored {
+    for Stored { name, attr, ids, .. } in &stored {
         described.bytes(attr).u32(ids.len() as u32).string(name.as_bytes()).bytes(ids.as_bytes());
     }
     features.insert(feature::EVENT_DESC, described);

@@ -37,7 +37,7 @@ pub struct Writer {
     /// The offset and size of each AUXTRACE record. Without these, perf gives a trace to the wrong threads.
     traces: Vec<[u64; 2]>,
     /// For each attr that a pipe has had: its first id, and all of its ids.
-    announced: Vec<Option<(Option<u64>, BTreeSet<u64>)>>,
+    announced: BTreeMap<(usize, usize), (Option<u64>, BTreeSet<u64>)>,
     /// That of the events, as they were last written.
     events_version: u64,
     /// Set by the first failure, or by finishing.
@@ -149,10 +149,10 @@ impl Writer {
     /// that came back, go in further records that start with the attr's first id.
     fn announce_ids(&mut self, stored: &[Stored]) -> Vec<u8> {
         let mut out = Vec::new();
-        self.announced.resize(stored.len().max(self.announced.len()), None);
-        for (Stored { name, attr, ids }, announced) in stored.iter().zip(&mut self.announced) {
-            let is_new = announced.is_none();
-            let (first, known) = announced.get_or_insert_with(|| (ids.first().copied(), BTreeSet::new()));
+        for Stored { place, name, attr, ids } in stored {
+            let is_new = !self.announced.contains_key(place);
+            let (first, known) =
+                self.announced.entry(*place).or_insert_with(|| (ids.first().copied(), BTreeSet::new()));
             known.extend(*first);
             let news: Vec<u64> = ids.iter().copied().filter(|&id| known.insert(id)).collect();
             for ids in news
@@ -255,7 +255,7 @@ impl Writer {
 
     /// Takes whole records, and all of them or none.
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
-        self.check_open()?;
+        self.check_open().and_then(|()| crate::sys::check_memory())?;
         let (mut rest, mut mappings, mut ends_round) = (bytes, Vec::new(), false);
         let mut traces = Vec::new();
         while !rest.is_empty() {

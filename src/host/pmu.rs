@@ -128,6 +128,11 @@ impl Pmu {
         self.read("caps", name).ok().flatten().map(|(_, text)| text)
     }
 
+    /// Of an SPE PMU.
+    pub fn least_period(&self) -> Option<u64> {
+        self.cap("min_interval")?.parse().ok().filter(|&period| period != 0)
+    }
+
     pub fn cap_names(&self) -> Result<Vec<String>> {
         files::optional_list(&self.folder.join("caps"))
     }

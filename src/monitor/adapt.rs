@@ -1,11 +1,11 @@
 //! What may be changed to make an open succeed, and what the caller is then told.
 
-use super::open::{Failure, Opener, Refusal, open_members};
+use super::open::{Failure, Opener, Refusal};
 use crate::abi::*;
-use crate::error::{Errno, Error, Result, quote};
+use crate::error::{Errno, Result};
 use crate::events::{Class, Event, Part, substitute_minor_faults};
 use crate::host::PmuKind;
-use crate::plan::{KernelGroup, set_rate};
+use crate::plan::set_rate;
 use crate::sys::Site;
 use crate::uapi::*;
 
@@ -52,12 +52,7 @@ impl Opener<'_> {
         for event in &mut self.events {
             // SPE's driver changes a period that it cannot have, and does not tell.
             for part in event.parts.iter_mut().filter(|part| part.is_spe() && !part.attr.has(flag::FREQ)) {
-                let least = self
-                    .host
-                    .pmu(&part.pmu)
-                    .ok()
-                    .flatten()
-                    .and_then(|pmu| pmu.cap("min_interval")?.parse().ok());
+                let least = self.host.pmu(&part.pmu).ok().flatten().and_then(|pmu| pmu.least_period());
                 part.attr.rate = (part.attr.rate.min(u32::MAX.into()) & !0xff).max(least.unwrap_or(256));
             }
             let wants_precision = event.has(PERFEV_EVENT_MAX_PRECISION);
@@ -72,100 +67,6 @@ impl Opener<'_> {
                     part.attr.config1 = field.filter(|field| field.word == 1).map_or(0, |field| field.mask);
                 }
             }
-        }
-    }
-
-    /// Refuses what the kernel would take, and then get wrong.
-    pub fn check_group(&mut self, group: &[usize]) -> Result<()> {
-        for &index in group {
-            let event = &self.events[index];
-            let refuse = |reason: u32, errno: Errno, problem: &str, hint: &'static str| {
-                Err(Error::new(reason, errno, format!("{} {problem}", quote(&event.name)))
-                    .hint(hint)
-                    .event(index)
-                    .at(&event.span))
-            };
-            if let Some(error) = &event.error {
-                return Err(error.clone().event(index));
-            }
-            if event.class == Class::ArmNumber
-                && event.parts.iter().any(|part| part.pmu.starts_with("cpu"))
-                && !cfg!(any(target_arch = "arm", target_arch = "aarch64"))
-            {
-                return refuse(
-                    PERFEV_REASON_NO_PMU,
-                    libc::ENOENT,
-                    "is an Arm event, and this machine has no Arm PMU",
-                    "use a generic name, or rNNN for this CPU's own number",
-                );
-            }
-            if self.setup.records
-                && self.events[..index].iter().any(|earlier| sample_the_same_hits(earlier, event))
-            {
-                return refuse(
-                    PERFEV_REASON_UNSUPPORTED,
-                    libc::EINVAL,
-                    "samples the same software event as an earlier one, and some kernels then give both the same id",
-                    "sample it once, or in two modes that do not overlap, as in faults:u,faults:k",
-                );
-            }
-            if event.parts.iter().any(Part::is_spe)
-                && ![PERFEV_CLOCK_DEFAULT, PERFEV_CLOCK_PERF].contains(&self.options.clock)
-            {
-                return refuse(
-                    PERFEV_REASON_UNSUPPORTED,
-                    libc::EINVAL,
-                    "has times that convert only to the kernel's own clock",
-                    "leave perfev_opts.clock 0",
-                );
-            }
-            if event.has(PERFEV_EVENT_AUX) && self.options.has(PERFEV_OVERWRITE) {
-                return refuse(
-                    PERFEV_REASON_UNSUPPORTED,
-                    libc::EOPNOTSUPP,
-                    "has an AUX area, which PERFEV_OVERWRITE does not cover",
-                    "use a queue with hold_ms",
-                );
-            }
-            // The kernel reads the probe's path again at each fork, in the forking process, whose fork then fails.
-            if event.parts.iter().any(Part::is_probe)
-                && self.options.inherits()
-                && !event.has(PERFEV_EVENT_NOT_INHERITED)
-            {
-                if !self.options.has(PERFEV_FALLBACK) {
-                    let problem =
-                        "cannot follow new threads: an inherited probe makes the target's fork fail";
-                    return refuse(
-                        PERFEV_REASON_UNSUPPORTED,
-                        libc::EINVAL,
-                        problem,
-                        "give PERFEV_NO_INHERIT, or measure system-wide",
-                    );
-                }
-                let note = "a probe cannot follow new threads and children, so its group does not";
-                group
-                    .iter()
-                    .for_each(|&member| self.events[member].compromise(PERFEV_EVENT_NOT_INHERITED, note));
-            }
-        }
-        Ok(())
-    }
-
-    /// Arm's driver leaves a disabled leader out when it checks that a group fits, but not one that waits
-    /// for an exec. A weak group that is too large must fail, in order to be split.
-    pub fn check_fit(&self, group: &KernelGroup) -> std::result::Result<(), Failure> {
-        let mut trial = group.clone();
-        trial.members[0].attr.set(flag::ENABLE_ON_EXEC, true);
-        let site = self.site(
-            self.threads.first().copied().unwrap_or(0),
-            group.cpus.as_ref().map_or(-1, |cpus| cpus.as_slice()[0]),
-        );
-        let mut members = Vec::new();
-        match open_members(self.descriptors, &trial, site, |fd| members.push(fd)) {
-            Err((position @ 1.., errno @ libc::EINVAL)) => {
-                Err(Failure::Kernel(Box::new(Refusal { errno, site, group: trial, position })))
-            }
-            _ => Ok(()),
         }
     }
 
@@ -203,7 +104,8 @@ impl Opener<'_> {
         // A shortage is not this event's fault, and would take the later ones with it.
         let is_own_fault = ![PERFEV_REASON_NO_MEMORY, PERFEV_REASON_FD_LIMIT].contains(&error.reason)
             && error.errno != libc::ESRCH;
-        if !self.options.has(PERFEV_PARTIAL) || !is_own_fault {
+        let is_covered = event.has(PERFEV_EVENT_SUBSTITUTED) && error.errno == libc::EALREADY;
+        if !(self.options.has(PERFEV_PARTIAL) && is_own_fault || is_covered) {
             return Err(error);
         }
         (event.flags, event.note, event.leader) =
@@ -298,14 +200,7 @@ impl Opener<'_> {
             );
         } else if refusal.errno == libc::EACCES && self.user_mode_helps(refusal) {
             self.events[index].attrs().for_each(exclude_kernel);
-            let note = if attr.is_clock() {
-                "it counts all the time, but samples in user mode only, for lack of the right to see the kernel"
-            } else {
-                "it counts in user mode only, for lack of the right to see the kernel"
-            };
-            if !attr.is_clock() || attr.rate != 0 {
-                self.events[index].compromise(PERFEV_EVENT_USER_ONLY, note);
-            }
+            note_user_only(&mut self.events[index]);
         } else if is_cycles && matches!(refusal.errno, libc::ENOENT | libc::ENXIO | libc::ENODEV) {
             substitute_clock(&mut self.events[index], refusal.site.tid == -1);
             set_rate(&mut self.events[index], index, self.options)?;
@@ -330,19 +225,23 @@ impl Opener<'_> {
     }
 }
 
-fn sample_the_same_hits(one: &Event, other: &Event) -> bool {
-    let ([first], [second]) = (&one.parts[..], &other.parts[..]) else { return false };
-    let excluded = (first.attr.flags | second.attr.flags) & (flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL);
-    first.attr.shares_its_samples()
-        && second.attr.shares_its_samples()
-        && first.attr.config == second.attr.config
-        && excluded != flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL
-        && one.error.is_none()
-}
-
 pub fn exclude_kernel(attr: &mut Attr) {
     attr.set(flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV, true);
     attr.set(flag::EXCLUDE_CALLCHAIN_KERNEL, attr.sample_type & PERFEV_SAMPLE_CALLCHAIN != 0);
+}
+
+const COUNTS_USER_ONLY: &str = "it counts in user mode only, for lack of the right to see the kernel";
+
+/// A clock counts all the time, whatever is excluded.
+fn note_user_only(event: &mut Event) {
+    match event.parts[0].attr {
+        attr if !attr.is_clock() => event.compromise(PERFEV_EVENT_USER_ONLY, COUNTS_USER_ONLY),
+        attr if attr.rate == 0 => {}
+        _ => event.compromise(
+            PERFEV_EVENT_USER_ONLY,
+            "it counts all the time, but samples in user mode only, for lack of the right to see the kernel",
+        ),
+    }
 }
 
 fn substitute_clock(event: &mut Event, cpu_wide: bool) {
@@ -351,6 +250,11 @@ fn substitute_clock(event: &mut Event, cpu_wide: bool) {
     attr.set_precise(0);
     event.parts = vec![Part::new("software", PmuKind::Software, attr)];
     event.unit = "ns".to_owned();
+    if event.has(PERFEV_EVENT_USER_ONLY) {
+        event.flags &= !PERFEV_EVENT_USER_ONLY;
+        event.note = event.note.replace(COUNTS_USER_ONLY, "").trim_matches([';', ' ']).to_owned();
+        note_user_only(event);
+    }
     event.compromise(
         PERFEV_EVENT_SUBSTITUTED,
         &format!("there is no cycle counter here, so {name} stands in"),

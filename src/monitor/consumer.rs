@@ -3,13 +3,9 @@
 use super::feed::Feed;
 use super::waiter::Waiter;
 use super::*;
-use crate::stream::{Callback, Flow, Recipient, SpanDelivery, Stop};
+use crate::stream::{Flow, Recipient, RecordCallback, SpanCallback, SpanDelivery, Stop};
 use parking_lot::Mutex;
-use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
-
-pub type RecordCallback = Callback<extern "C-unwind" fn(*mut c_void, *const perfev_record) -> c_int>;
-pub type SpanCallback = Callback<extern "C-unwind" fn(*mut c_void, *const c_void, usize) -> c_int>;
 
 /// Values of [`Consumer::holder`] that are no thread's token.
 const NOBODY: usize = 0;

@@ -93,7 +93,7 @@ impl Live {
                 State::Watched(witness) if witness.is_intact().map_err(fail)? => continue,
                 State::Watched(_) => {
                     *state = State::Lost;
-                    self.tally.cpu_gaps.fetch_add(1, Relaxed);
+                    self.tally.cpu_gaps.fetch_add(self.options.lists(cpu).into(), Relaxed);
                     self.counters.lock().mark_cpu(cpu, true);
                 }
                 State::Lost | State::NeverOnline => {}
@@ -104,7 +104,7 @@ impl Live {
             let Some(witness) = Witness::new(&self.descriptors, cpu).map_err(fail)? else { continue };
             let mut counters = self.counters.lock();
             if matches!(std::mem::replace(state, State::Lost), State::NeverOnline) {
-                self.tally.cpu_gaps.fetch_add(1, Relaxed);
+                self.tally.cpu_gaps.fetch_add(self.options.lists(cpu).into(), Relaxed);
                 counters.rows.misses_a_cpu |= !follows && self.options.lists(cpu);
                 counters.mark_cpu(cpu, true);
             }

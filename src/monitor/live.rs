@@ -10,12 +10,10 @@ use super::tap::Tap;
 use super::*;
 use crate::events::{Event, Part};
 use crate::host::Host;
-use crate::plan::{Cpus, RingSize, Scope, Setup};
-use crate::record::Catalog;
+use crate::plan::{Cpus, Scope, Setup};
 use crate::sort::sort_unique;
 use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
 use crate::sys::{Control, Fd, TimeConversion, process};
-use crate::uapi::{FORMAT_GROUP, FORMAT_LOST, flag};
 use parking_lot::Mutex;
 use std::ffi::CString;
 use std::mem::MaybeUninit;
@@ -63,61 +61,16 @@ fn targets(options: &Options, host: &Host) -> Vec<i32> {
     pids
 }
 
+/// Those of earlier descriptors stay, since their records may still be on their way or in a file.
 fn read_ids(counters: &Counters, events: &mut [Event]) -> Result<()> {
-    events.iter_mut().flat_map(|event| &mut event.parts).for_each(|part| part.ids.clear());
-    counters.descriptors().try_for_each(|(instance, member, fd)| {
+    for (instance, member, fd) in counters.descriptors() {
         let id = fd
             .control(Control::Id)
             .map_err(|errno| instance.failure(&counters.groups, errno, "get an event's id"))?;
         events[member.event].parts[member.part].ids.push(id);
-        Ok(())
-    })
-}
-
-fn catalog_of(events: &[Event]) -> Catalog {
-    let (mut catalog, mut sharers) = (Catalog::default(), Vec::new());
-    for (index, event) in events.iter().enumerate().filter(|(_, event)| !event.has(PERFEV_EVENT_NOT_OPENED)) {
-        for (number, part) in
-            event.parts.iter().enumerate().filter(|(_, part)| part.attr.has(flag::SAMPLE_ID_ALL))
-        {
-            let added = catalog.add(crate::events::origin_of(events, index, number), &part.ids);
-            sharers.extend(part.attr.shares_its_samples().then_some(added));
-        }
     }
-    catalog.heir = sharers.pop().filter(|_| sharers.is_empty());
-    catalog
-}
-
-fn open_tap(
-    descriptors: &Arc<Descriptors>,
-    options: &Options,
-    host: &Host,
-    counters: &Counters,
-    events: &[Event],
-    tally: &Arc<Tally>,
-) -> Result<Tap> {
-    let mut size = RingSize::new(events, &counters.groups, options)?;
-    let writers = ring_set::writers(counters, events, |_| true)?;
-    let (rings, shrunk) = ring_set::map_all(&writers, &mut size, options, host)?;
-    let mut tap = Tap::new(descriptors, options, catalog_of(events), tally, size)?;
-    let tells_loss = counters.groups.iter().all(|group| {
-        let leader = &group.members[0].attr;
-        // In a group's read, a live child's count of lost records replaces the total.
-        let is_hidden = leader.has(flag::INHERIT) && leader.read_format & FORMAT_GROUP != 0;
-        let leader = if is_hidden { 0 } else { leader.read_format };
-        group
-            .members
-            .iter()
-            .all(|member| !member.uses_ring || member.attr.read_format & leader & FORMAT_LOST != 0)
-    });
-    tap.stats_flags = if shrunk { PERFEV_STATS_RING_SHRUNK } else { 0 }
-        | if tells_loss { 0 } else { PERFEV_STATS_FINAL_LOSS_UNKNOWN };
-    tap.stamp.fields = tap.catalog.origins().first().map_or(0, |origin| origin.layout.trailer);
-    if let Some(first) = rings.first() {
-        (tap.stamp, tap.conversion) = (first.stamp, first.map.time_conversion());
-    }
-    rings.into_iter().zip(writers).try_for_each(|(ring, writers)| tap.add(ring, writers, options))?;
-    Ok(tap)
+    events.iter_mut().flat_map(|event| &mut event.parts).for_each(|part| sort_unique(&mut part.ids));
+    Ok(())
 }
 
 impl Live {
@@ -155,7 +108,7 @@ impl Live {
         let mut tap = None;
         if records {
             read_ids(&counters, &mut list)?;
-            tap = Some(open_tap(descriptors, &options, &host, &counters, &list, &tally)?);
+            tap = Some(Tap::open(descriptors, &options, &host, &counters, &list, &tally)?);
         }
         let cpu_watch =
             options.scope.is_cpu_wide().then(|| CpuWatch::new(descriptors, &counters)).transpose()?;

@@ -20,6 +20,7 @@ mod synthesize;
 mod tap;
 #[cfg(test)]
 mod tests;
+mod vet;
 mod waiter;
 
 pub use consumer::Drained;

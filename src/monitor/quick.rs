@@ -2,6 +2,7 @@
 //! measuring error is our cost. Whatever is unusual is left to `Counters`.
 
 use super::counters::Counters;
+use super::rows::write_if_exact;
 use crate::abi::*;
 use crate::record::Reading;
 use crate::sys::{self, Control, Fd, UserCounter};
@@ -31,27 +32,16 @@ pub struct Quick {
 }
 
 impl Member {
-    /// False if the row needs scaling, or has no value.
     #[inline(always)]
     fn write(&self, event: usize, now: Reading, row: &mut MaybeUninit<perfev_count>) -> bool {
-        let since = |now: u64, field: usize| now.wrapping_sub(self.baseline[field].load(Relaxed));
-        let (value, enabled_ns, running_ns) =
-            (since(now.value, 0), since(now.enabled, 1), since(now.running, 2));
-        let (event, status) = (event as u32, PERFEV_COUNT_EXACT);
-        row.write(perfev_count {
-            value,
-            raw: value,
-            enabled_ns,
-            running_ns,
+        let [value, enabled, running] = &self.baseline;
+        let baseline = Reading {
+            value: value.load(Relaxed),
+            enabled: enabled.load(Relaxed),
+            running: running.load(Relaxed),
             lost: 0,
-            event,
-            status,
-            cpu: -1,
-            tid: -1,
-            part: -1,
-            reserved: 0,
-        });
-        enabled_ns == running_ns && now.running != 0
+        };
+        write_if_exact(event as u32, now, baseline, row)
     }
 }
 

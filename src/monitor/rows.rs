@@ -60,8 +60,31 @@ pub fn scale(value: u64, enabled: u64, running: u64) -> u64 {
     u64::try_from(u128::from(value) * u128::from(enabled) / u128::from(running.max(1))).unwrap_or(u64::MAX)
 }
 
+#[inline(always)]
 fn blank(event: u32, cpu: i32, tid: i32, part: i32) -> perfev_count {
     perfev_count { event, cpu, tid, part, ..perfev_count::default() }
+}
+
+/// The total of an event that has one descriptor. False if it needs scaling, or has no value.
+#[inline(always)]
+pub fn write_if_exact(
+    event: u32,
+    now: Reading,
+    baseline: Reading,
+    row: &mut MaybeUninit<perfev_count>,
+) -> bool {
+    let Reading { value, enabled, running, lost } = now.zip(baseline, u64::wrapping_sub);
+    let status = PERFEV_COUNT_EXACT;
+    row.write(perfev_count {
+        value,
+        raw: value,
+        enabled_ns: enabled,
+        running_ns: running,
+        lost,
+        status,
+        ..blank(event, -1, -1, -1)
+    });
+    enabled == running && now.running != 0
 }
 
 impl Rows {
@@ -119,18 +142,8 @@ impl Rows {
     ) -> bool {
         self.cells.iter().zip(out).all(|(cell, row)| {
             let slot = &slots[cell.slot as usize];
-            let Reading { value, enabled, running, lost } = slot.now.zip(slot.baseline, u64::wrapping_sub);
-            let status = PERFEV_COUNT_EXACT;
-            row.write(perfev_count {
-                value,
-                raw: value,
-                enabled_ns: enabled,
-                running_ns: running,
-                lost,
-                status,
-                ..blank(cell.event, -1, -1, -1)
-            });
-            enabled == running && slot.now.running != 0 && !instances[cell.instance as usize].was_down
+            write_if_exact(cell.event, slot.now, slot.baseline, row)
+                && !instances[cell.instance as usize].was_down
         })
     }
 

@@ -2,6 +2,7 @@
 
 use super::counters::Counters;
 use super::open::Opener;
+use crate::abi::PERFEV_EVENT_AUX;
 use crate::error::Result;
 use crate::events::{Event, Part};
 use crate::host::{CpuSet, PmuKind};
@@ -14,11 +15,11 @@ impl Opener<'_> {
     pub fn give_side_band(&self, groups: &mut [KernelGroup]) -> bool {
         let [KernelGroup { members, cpus, .. }] = groups else { return false };
         let (bits, leader) = (self.setup.side_band(), &mut members[0]);
-        // A pinned event that loses its place stops writing these too.
-        let fits = bits != 0
-            && leader.uses_ring
-            && !leader.attr.has(flag::PINNED)
-            && *cpus == Some(self.cpus.in_scope());
+        // A pinned event that loses its place stops writing these too, and so does a trace whose area is full.
+        let may_stop = leader.attr.has(flag::PINNED) || self.events[leader.event].has(PERFEV_EVENT_AUX);
+        let sees_all =
+            *cpus == Some(self.cpus.in_scope()) && leader.attr.has(flag::INHERIT) == self.options.inherits();
+        let fits = bits != 0 && leader.uses_ring && sees_all && !may_stop;
         leader.attr.flags |= if fits { bits } else { 0 };
         fits
     }

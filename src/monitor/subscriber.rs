@@ -1,7 +1,8 @@
 //! The library thread that drains.
 
-use super::consumer::{RecordCallback, own_callback};
+use super::consumer::own_callback;
 use super::*;
+use crate::stream::RecordCallback;
 use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::JoinHandle;

@@ -1,9 +1,12 @@
 //! The rings of a live monitor, and the sleeping and passing that empties them.
 
+use super::counters::Counters;
 use super::ring_set::{self, Writers};
 use super::waiter::Waiter;
 use super::*;
-use crate::plan::RingSize;
+use crate::events::{Event, catalog_of};
+use crate::host::Host;
+use crate::plan::{KernelGroup, RingSize};
 use crate::record::Catalog;
 use crate::record::made::Stamp;
 use crate::stream::{Filler, Flow, NewRing, Rings, Stop};
@@ -61,7 +64,31 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn new(
+    /// Maps a ring for each CPU that records.
+    pub fn open(
+        descriptors: &Arc<Descriptors>,
+        options: &Options,
+        host: &Host,
+        counters: &Counters,
+        events: &[Event],
+        tally: &Arc<Tally>,
+    ) -> Result<Self> {
+        let mut size = RingSize::new(events, &counters.groups, options)?;
+        let writers = ring_set::writers(counters, events, |_| true)?;
+        let (rings, shrunk) = ring_set::map_all(&writers, &mut size, options, host)?;
+        let mut tap = Self::new(descriptors, options, catalog_of(events, false), tally, size)?;
+        let tells_loss = counters.groups.iter().all(KernelGroup::tells_loss);
+        tap.stats_flags = if shrunk { PERFEV_STATS_RING_SHRUNK } else { 0 }
+            | if tells_loss { 0 } else { PERFEV_STATS_FINAL_LOSS_UNKNOWN };
+        tap.stamp.fields = tap.catalog.origins().first().map_or(0, |origin| origin.layout.trailer);
+        if let Some(first) = rings.first() {
+            (tap.stamp, tap.conversion) = (first.stamp, first.map.time_conversion());
+        }
+        rings.into_iter().zip(writers).try_for_each(|(ring, writers)| tap.add(ring, writers, options))?;
+        Ok(tap)
+    }
+
+    fn new(
         descriptors: &Arc<Descriptors>,
         options: &Options,
         catalog: Catalog,

@@ -57,7 +57,10 @@ impl<'a> Setup<'a> {
             )
             .hint("give a rate, as perfev_opts.freq or a period term"));
         }
-        let wants_records = options.has(SIDE_BAND_OPTIONS) || parts().any(writes_records);
+        let gets_stand_in =
+            |event: &Event| options.has(PERFEV_FALLBACK) && matches!(event.class, Class::Memory { .. });
+        let wants_records =
+            options.has(SIDE_BAND_OPTIONS) || events.iter().any(gets_stand_in) || parts().any(writes_records);
         let is_precise = events
             .iter()
             .any(|event| event.has(PERFEV_EVENT_MAX_PRECISION) && event.has(PERFEV_EVENT_HARDWARE));
@@ -121,7 +124,7 @@ impl<'a> Setup<'a> {
             self.set_layout(&mut attr, event, part);
         }
         if !keeps_read_format {
-            // In a group's read, a live child's count of lost records replaces the total.
+            // See `KernelGroup::tells_loss`.
             let would_hide_loss = attr.has(flag::INHERIT)
                 && attr.sample_type & PERFEV_SAMPLE_READ == 0
                 && group.iter().any(|part| self.uses_ring(part));

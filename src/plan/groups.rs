@@ -6,7 +6,7 @@ use crate::error::{Error, Result, quote};
 use crate::events::{Class, Event, Part, family};
 use crate::host::{CpuSet, Host, PmuKind};
 use crate::sort::sort_by;
-use crate::uapi::Attr;
+use crate::uapi::{Attr, FORMAT_GROUP, FORMAT_LOST, flag};
 use once_cell::unsync::OnceCell;
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,17 @@ pub struct KernelGroup {
     pub needs_counter: bool,
     /// The kernel moves an uncore event to another CPU when its own goes offline.
     pub is_uncore: bool,
+}
+
+impl KernelGroup {
+    /// Whether a read gives the records that it has lost. In an inherited group's, a live child's count
+    /// replaces the total.
+    pub fn tells_loss(&self) -> bool {
+        let leader = &self.members[0].attr;
+        let is_hidden = leader.has(flag::INHERIT) && leader.read_format & FORMAT_GROUP != 0;
+        let told = if is_hidden { 0 } else { leader.read_format & FORMAT_LOST };
+        self.members.iter().all(|member| !member.uses_ring || member.attr.read_format & told != 0)
+    }
 }
 
 /// The machine's CPUs, read only if a plan needs them.

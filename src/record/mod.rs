@@ -54,11 +54,15 @@ pub fn pair(first: i32, second: i32) -> u64 {
     u64::from(first as u32) | u64::from(second as u32) << 32
 }
 
-/// The record at the start of a stream that the library wrote, with the payload of an AUXTRACE record.
+/// The length of the record at the start of a stream that the library wrote, with an AUXTRACE record's payload.
+#[inline(always)]
+pub fn bytes_of_first(words: &[u64]) -> usize {
+    size(words[0]) + if kind(words[0]) == PERFEV_RECORD_AUXTRACE { words[1] as usize } else { 0 }
+}
+
 #[inline(always)]
 pub fn first(words: &[u64]) -> &[u64] {
-    let payload = if kind(words[0]) == PERFEV_RECORD_AUXTRACE { words[1] as usize } else { 0 };
-    &words[..(size(words[0]) + payload).div_ceil(8)]
+    &words[..bytes_of_first(words).div_ceil(8)]
 }
 
 /// The record that `words` starts with, if its header is sound and it is there whole.

@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::events::SharedEvents;
 use crate::file::Source;
 use crate::host::Host;
+use crate::sys::check_memory;
 use keys::{Key, Value};
 use maps::Processes;
 use names::{FastMap, Name, Names};
@@ -57,11 +58,12 @@ impl Report {
         })
     }
 
-    pub fn apply(&mut self, change: &Change<'_>) {
-        self.processes.apply(change, &mut self.names, &mut self.files);
+    pub fn apply(&mut self, change: &Change<'_>) -> Result<()> {
+        check_memory().map(|()| self.processes.apply(change, &mut self.names, &mut self.files))
     }
 
     pub fn add_sample(&mut self, sample: &perfev_record, callchain: &[u64]) -> Result<()> {
+        check_memory()?;
         self.processes.note_activity(sample.pid);
         let mut values = std::mem::take(&mut self.values);
         values.clear();
@@ -92,7 +94,7 @@ impl Report {
         self.names.get(self.processes.thread_name(tid).unwrap_or_default())
     }
 
-    /// The rows by falling share; `None` past the last.
+    /// The rows event by event, by falling share; `None` past the last.
     pub fn row(&mut self, rank: usize) -> Option<(Row, Vec<std::ffi::CString>)> {
         let (row, values) = self.totals.row(rank)?;
         Some((row, keys::texts(&self.keys, values, &self.names, &self.events.lock())))

@@ -12,8 +12,8 @@ use zerocopy::IntoBytes;
 #[derive(Clone, Copy)]
 pub struct Callback<F>(pub F, pub usize);
 
-type RecordFn = extern "C-unwind" fn(*mut c_void, *const perfev_record) -> c_int;
-type SpanFn = extern "C-unwind" fn(*mut c_void, *const c_void, usize) -> c_int;
+pub type RecordCallback = Callback<extern "C-unwind" fn(*mut c_void, *const perfev_record) -> c_int>;
+pub type SpanCallback = Callback<extern "C-unwind" fn(*mut c_void, *const c_void, usize) -> c_int>;
 
 #[inline(always)]
 fn outcome(result: c_int, halt: &AtomicU8) -> Flow {
@@ -38,7 +38,7 @@ impl Recipient {
     /// Runs `pass` with a sink that decodes, and returns how many records it delivered.
     pub fn receive(
         &mut self,
-        callback: Callback<RecordFn>,
+        callback: RecordCallback,
         halt: &AtomicU8,
         tally: &Tally,
         pass: impl FnOnce(&mut Delivery<'_>) -> Flow,
@@ -55,7 +55,7 @@ impl Recipient {
 
 pub struct Delivery<'a> {
     decoder: Decoder<'a>,
-    callback: Callback<RecordFn>,
+    callback: RecordCallback,
     halt: &'a AtomicU8,
     tally: &'a Tally,
     trace: Option<&'a mut TraceSamples>,
@@ -119,7 +119,7 @@ impl Sink for Delivery<'_> {
 }
 
 pub struct SpanDelivery<'a> {
-    callback: Callback<SpanFn>,
+    callback: SpanCallback,
     halt: &'a AtomicU8,
     samples: u64,
     records: u64,
@@ -128,7 +128,7 @@ pub struct SpanDelivery<'a> {
 impl<'a> SpanDelivery<'a> {
     /// Runs `pass` with a sink of spans, and returns how many records it delivered.
     pub fn receive(
-        callback: Callback<SpanFn>,
+        callback: SpanCallback,
         halt: &'a AtomicU8,
         tally: &Tally,
         pass: impl FnOnce(&mut Self) -> Flow,
@@ -164,7 +164,6 @@ impl Sink for SpanDelivery<'_> {
         self.samples += u64::from(kind(words[0]) == PERFEV_RECORD_SAMPLE);
         self.records += u64::from(words[0] != record::FINISHED_ROUND);
         // Some tools write records whose size is no multiple of 8.
-        let payload = if kind(words[0]) == PERFEV_RECORD_AUXTRACE { words[1] as usize } else { 0 };
-        self.call(&words.as_bytes()[..record::size(words[0]) + payload])
+        self.call(&words.as_bytes()[..record::bytes_of_first(words)])
     }
 }

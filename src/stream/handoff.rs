@@ -33,7 +33,7 @@ pub struct Handoff {
 }
 
 impl Handoff {
-    /// Moves `chunk`'s words to the back, and leaves it empty. Few words join the last chunk if it has room.
+    /// Moves `chunk`'s records to the back, and leaves it without any. Few words join the last chunk if it has room.
     pub fn put(&self, chunk: &mut Chunk) {
         let mut chunks = self.chunks.lock();
         match chunks.full.back_mut().map(|last| &mut last.words) {

@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::spill::Spill;
-use super::{Flow, Sink};
+use super::{Flow, Sink, fetch};
 use crate::abi::PERFEV_RECORD_SAMPLE;
 use crate::error::{Error, Result};
 use crate::record::{self, Catalog};
@@ -43,21 +43,8 @@ pub struct Lane {
     padding: usize,
     /// The position up to which records are indexed.
     scanned: u32,
-    /// Has the records before the ring's tail.
+    /// Has the held records that lie before the ring's tail.
     spill: Spill,
-}
-
-/// The record at `position`, copied to `scratch` if it straddles the ring's end.
-#[inline(never)]
-pub fn fetch<'a>(ring: &'a Ring, position: u32, scratch: &'a mut Vec<u64>) -> Result<&'a [u64]> {
-    let run = ring.run(position);
-    if let Some(words) = record::whole(run) {
-        return Ok(words);
-    }
-    let head = run.first().copied().unwrap_or(0);
-    scratch.clear();
-    ring.copy(position, record::size(head) / 8, scratch);
-    record::whole(scratch).ok_or_else(|| record::malformed(head).within("a ring is corrupt"))
 }
 
 impl Lane {

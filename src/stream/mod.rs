@@ -10,7 +10,7 @@ mod rings;
 mod spill;
 mod trace;
 
-pub use delivery::{Callback, Delivery, Recipient, SpanDelivery};
+pub use delivery::{Callback, Delivery, Recipient, RecordCallback, SpanCallback, SpanDelivery};
 pub use handoff::Handoff;
 pub use ledger::Tally;
 pub use queue::{Filler, Taker};
@@ -19,6 +19,7 @@ pub use trace::TraceSamples;
 
 use crate::error::Error;
 use crate::record;
+use crate::sys::Ring;
 
 /// What `handoff` is built from; the model checker puts its own in their place.
 mod sync {
@@ -63,6 +64,19 @@ pub trait Sink {
     fn take_owned(&mut self, record: &mut Vec<u64>) -> Flow {
         self.take(record)
     }
+}
+
+/// The record at `position`, copied to `scratch` if it straddles the ring's end.
+#[inline(never)]
+fn fetch<'a>(ring: &'a Ring, position: u32, scratch: &'a mut Vec<u64>) -> Result<&'a [u64], Error> {
+    let run = ring.run(position);
+    if let Some(words) = record::whole(run) {
+        return Ok(words);
+    }
+    let head = run.first().copied().unwrap_or(0);
+    scratch.clear();
+    ring.copy(position, record::size(head) / 8, scratch);
+    record::whole(scratch).ok_or_else(|| record::malformed(head).within("a ring is corrupt"))
 }
 
 /// Records that the library made, and that are next in line.

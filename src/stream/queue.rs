@@ -188,7 +188,7 @@ impl Filling<'_> {
     }
 
     /// Decides how much of a record goes in, and makes room for it; `None` if it is dropped. If it has a buffer
-    /// of `own_words` that it half fills, that goes in as it is.
+    /// of `own_words` that it mostly fills, that goes in as it is.
     #[inline(always)]
     fn admit(&mut self, words: &[u64], own_words: Option<usize>) -> Option<Admitted> {
         let (free, reserve) = (self.books.free(), self.books.reserve());
@@ -205,7 +205,7 @@ impl Filling<'_> {
                 books.handoff.release(books.put);
             }
         }
-        let keeps_buffer = own_words.is_some_and(|own| len == words.len() && len >= own / 2);
+        let keeps_buffer = own_words.is_some_and(|own| len == words.len() && len >= own - own / 4);
         let room = if keeps_buffer {
             0
         } else {

@@ -1,6 +1,6 @@
 //! One pass over a monitor's rings: in time order, ring by ring, as spans, or as a snapshot.
 
-use super::lane::{Lane, fetch};
+use super::lane::Lane;
 use super::ledger::{Account, Ledger};
 use super::order::Order;
 use super::*;

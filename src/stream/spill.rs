@@ -1,7 +1,6 @@
 //! Copies of the records that wait for time order, and would otherwise fill their ring.
 
-use super::Sink;
-use super::lane::fetch;
+use super::{Sink, fetch};
 use crate::record;
 use crate::sys::{Ring, prefetch};
 use std::collections::VecDeque;

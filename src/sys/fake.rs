@@ -236,17 +236,17 @@ struct CountingAllocator;
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-// SAFETY: it passes every request on to the system's allocator.
+// SAFETY: it passes every request on to the library's allocator.
 unsafe impl std::alloc::GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
         ALLOCATIONS.set((ALLOCATIONS.get().0 + 1, ALLOCATIONS.get().1.saturating_add(layout.size())));
         // SAFETY: the caller's promises are the same.
-        unsafe { std::alloc::System.alloc(layout) }
+        unsafe { reserve::Allocator.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: std::alloc::Layout) {
         // SAFETY: as above.
-        unsafe { std::alloc::System.dealloc(start, layout) }
+        unsafe { reserve::Allocator.dealloc(start, layout) }
     }
 }
 

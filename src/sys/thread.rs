@@ -1,6 +1,7 @@
 //! The library's own threads, and signal masks.
 
 use crate::error::{Error, Result};
+use once_cell::race::OnceBox;
 use std::thread::JoinHandle;
 
 /// As much as a main thread usually has, since the subscriber runs the caller's code.
@@ -24,6 +25,28 @@ pub fn spawn_thread<T: Send + 'static>(
     let _inherited = SignalMask::block_all_but(&NEVER_BLOCKED);
     let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
     thread.map_err(|error| Error::system(error.raw_os_error().unwrap_or(libc::EAGAIN), "start a thread"))
+}
+
+/// Runs a function when a thread exits. glibc aborts if it has no memory to note a thread-local's destructor.
+pub struct ExitHook(OnceBox<libc::pthread_key_t>);
+
+impl ExitHook {
+    pub const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    /// For this thread. If that fails, the function is not run.
+    pub fn arm(&self, run: extern "C" fn(*mut std::ffi::c_void)) {
+        let key = self.0.get_or_try_init(|| {
+            let mut key = Box::new(0);
+            // SAFETY: `key` outlives the call, and the library is never unloaded.
+            if unsafe { libc::pthread_key_create(&raw mut *key, Some(run)) } == 0 { Ok(key) } else { Err(()) }
+        });
+        if let Ok(&key) = key {
+            // SAFETY: the key is valid, and its value, which only has to be set, is never followed.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
+    }
 }
 
 /// Blocks signals on this thread until it is dropped.

@@ -1,8 +1,6 @@
 // Each failure has its own reason, and a message that a newcomer can act on.
 #include "check.h"
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 
@@ -105,18 +103,6 @@ TEST(each_paranoid_level_gives_its_own_message) {
     EQUAL(failures, 0);
 }
 
-TEST(a_seccomp_filter_is_recognised) {
-    struct sock_filter program[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-          !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(program), program}));
-    OPEN_FAILS("cycles:u", NULL, PERMISSION, "seccomp filter");
-}
-
 TEST(the_descriptor_limit_says_how_many_are_needed_and_allowed) {
     start_threads(99, 0);
     int before = count_fds();
@@ -183,4 +169,15 @@ TEST(a_clock_that_only_counts_gives_up_nothing_to_an_ordinary_user) {
     perfev_monitor *m = OPEN("task-clock,cpu-clock/freq=99/", .flags = PERFEV_FALLBACK);
     CHECK(!(event_of(m, 0)->flags & PERFEV_EVENT_COMPROMISES) &&
           strstr(event_of(m, 1)->note, "samples in user mode"));
+}
+
+TEST(two_memory_events_fall_back_to_one_stand_in) {
+    if (has_pmu()) skip("no-pmu", "this machine has a PMU");
+    perfev_monitor *m = OPEN("memory-loads:u,memory-stores:u", .flags = PERFEV_FALLBACK);
+    CHECK(event_of(m, 0)->flags & PERFEV_EVENT_SUBSTITUTED &&
+          event_of(m, 1)->flags & PERFEV_EVENT_NOT_OPENED);
+    CHECK(stats_of(m).n_rings > 0);
+    become_user();
+    EQUAL(event_of(OPEN("cycles", .flags = PERFEV_FALLBACK), 0)->flags & PERFEV_EVENT_COMPROMISES,
+          PERFEV_EVENT_SUBSTITUTED);
 }

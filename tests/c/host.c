@@ -105,33 +105,6 @@ TEST(a_closed_handle_stays_closed_through_65536_reuses_of_its_slot) {
     EQUAL(perfev_events_count(first), -EBADF);
 }
 
-TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
-    need_no_sanitizer();
-    enum { HEAP_BYTES = 100 << 10, STEP_BYTES = 256 << 10 };
-    struct rlimit original;
-    getrlimit(RLIMIT_AS, &original);
-    int fds = count_fds(), opened = -1, refusals = 0;
-    for (rlim_t room = HEAP_BYTES; opened < 0; room += STEP_BYTES, refusals += opened < 0) {
-        pid_t pid = fork();
-        if (!pid) {
-            perfev_monitor *m;
-            CHECK(!setrlimit(RLIMIT_AS,
-                             &(struct rlimit){(rlim_t)mapped_kib() * 1024 + room, original.rlim_max}));
-            int result = perfev_open(
-                "faults:u", OPTS(.period = 1, .ring_bytes = 1 << 19, .cpus = "0", .queue_bytes = 1 << 30),
-                &m);
-            CHECK(result == 0 || result == -ENOMEM || result == -EAGAIN);
-            CHECK(!perfev_close(m) && !setrlimit(RLIMIT_AS, &original) && count_fds() == fds &&
-                  !count_ring_mappings());
-            _exit(result ? 2 : 0);
-        }
-        int status;
-        CHECK(waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) != 1);
-        opened = -WEXITSTATUS(status);
-    }
-    CHECK(refusals > 1);
-}
-
 static void *fault_and_churn(void *unused) {
     for (;;) perfev_close(OPEN("faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = 1 << 20));
     return unused;

@@ -179,6 +179,7 @@ TEST(a_cpu_goes_offline_and_comes_back) {
                    *following = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .flags = PERFEV_FOLLOW_CPUS);
     EQUAL(stats_of(OPEN("tick-1s", .scope = PERFEV_SCOPE_SYSTEM)).n_fds, 1);
     CHECK(!perfev_enable(plain) && !perfev_enable(following));
+    perfev_monitor *elsewhere = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM, .cpus = "0", .flags = PERFEV_MAPS);
     fault_on_cpu_1();
     set_cpu_1("0");
     perfev_monitor *late = OPEN(spec, .scope = PERFEV_SCOPE_SYSTEM),
@@ -205,6 +206,7 @@ TEST(a_cpu_goes_offline_and_comes_back) {
         CHECK(samples == (int)faults.value && stats_of(cases[i].m).cpu_gaps == (cases[i].m != thread));
         EQUAL(faults.status, cases[i].m == thread ? PERFEV_COUNT_EXACT : PERFEV_COUNT_INCOMPLETE);
     }
+    CHECK(stats_of(elsewhere).cpu_gaps == 0 && event_of(following, 1)->parts[0]->n_ids == 3);
     CHECK(stats_of(late).cpu_gaps == 1 && total_of(late, 1).status == PERFEV_COUNT_INCOMPLETE);
     CHECK(!perfev_reset(following) && faults_on_cpu_1(following).status == PERFEV_COUNT_EXACT);
 }

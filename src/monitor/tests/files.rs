@@ -77,3 +77,30 @@ fn a_file_can_neither_forge_a_sample_nor_describe_itself_without_end() {
     });
     assert_eq!(replay(&replayed, |_| {}).unwrap_err().reason, PERFEV_REASON_LIMIT);
 }
+
+#[test]
+fn a_part_that_gains_its_first_id_in_a_pipe_takes_no_other_events_ids() {
+    let bench = Bench::new(HYBRID);
+    let monitor = bench.open("cycles,instructions", Options { period: 100, ..Options::default() });
+    monitor.events.update(|events| events.list[0].parts[1].ids.clear());
+    let (event, mut names) = (FakeEvent { id: 7000, ..bench.kernel.opened().remove(0) }, Vec::new());
+    let replayed = rewritten(&bench, &monitor, PERFEV_WRITER_PIPE, |writer| {
+        monitor.events.update(|events| events.list[0].parts[1].ids.push(event.id));
+        writer.add(sample(&event, 1, &[]).as_bytes()).unwrap();
+    });
+    replay(&replayed, |record| names.push(replayed.events.lock().list[record.event as usize].name.clone()))
+        .unwrap();
+    assert_eq!(names, ["cycles"]);
+}
+
+#[test]
+fn a_sample_with_another_programs_id_is_replayed_as_the_event_that_can_share_it() {
+    let bench = Bench::new(HYBRID);
+    let (monitor, mut events) =
+        (bench.open("cpu-clock,faults", Options { period: 100_000, ..Options::default() }), Vec::new());
+    let foreign = FakeEvent { id: 7000, ..bench.kernel.opened().remove(0) };
+    let replayed =
+        rewritten(&bench, &monitor, 0, |writer| writer.add(sample(&foreign, 1, &[]).as_bytes()).unwrap());
+    replay(&replayed, |record| events.push((record.event, record.tid))).unwrap();
+    assert_eq!(events, [(1, 8)]);
+}

@@ -222,3 +222,25 @@ fn ibs_samples_are_filtered_by_operation_and_mode() {
     flush_and_drain(&monitor, |record| times.push((record.time, record.weight)));
     assert_eq!(times, [(1, 50)]);
 }
+
+#[test]
+fn an_event_that_may_stop_or_miss_new_threads_leaves_the_mappings_to_a_dummy() {
+    for spec in ["memory-ops", "uprobe:/bin/sh:0x10/period=1/"] {
+        let bench = Bench::new(&format!("{SPE}\nuprobe/type 8"));
+        let _monitor = bench.open(
+            spec,
+            Options { flags: PERFEV_MAPS | PERFEV_INHERIT | PERFEV_FALLBACK, ..Options::default() },
+        );
+        let carriers: Vec<Attr> = bench
+            .kernel
+            .events()
+            .values()
+            .map(|event| event.attr)
+            .filter(|attr| attr.has(flag::MMAP2))
+            .collect();
+        assert!(
+            carriers.len() == 1 && carriers[0].config == SW_DUMMY && carriers[0].has(flag::INHERIT),
+            "{spec}"
+        );
+    }
+}
