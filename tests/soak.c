@@ -86,7 +86,8 @@ static void settle(consumer *self, const char *name) {
 
 int main(int argc, char **argv) {
     int seconds = argc == 2 ? atoi(argv[1]) : 0, first_fds = 0, before = count_fds();
-    if (seconds < 10 * LOOKS) return fprintf(stderr, "usage: %s SECONDS, from %d up\n", argv[0], 10 * LOOKS), 2;
+    if (seconds < 10 * LOOKS)
+        return fprintf(stderr, "usage: %s SECONDS, from %d up\n", argv[0], 10 * LOOKS), 2;
     pid_t churner = fork();
     if (!churner) churn();
 

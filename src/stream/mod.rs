@@ -8,13 +8,15 @@ mod order;
 mod queue;
 mod rings;
 mod spill;
+mod taker;
 mod trace;
 
 pub use delivery::{Callback, Delivery, Recipient, RecordCallback, SpanCallback, SpanDelivery};
 pub use handoff::Handoff;
 pub use ledger::Tally;
-pub use queue::{Filler, Taker};
+pub use queue::Filler;
 pub use rings::{NewRing, Rings};
+pub use taker::Taker;
 pub use trace::TraceSamples;
 
 use crate::error::Error;
