@@ -1,6 +1,8 @@
 use super::boundary::on;
 use super::events::*;
 use crate::abi::*;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use std::ptr;
 
 #[test]
@@ -14,11 +16,16 @@ fn a_panic_stops_at_the_boundary_and_leaves_a_handle_that_can_only_be_closed() {
     assert_eq!((perfev_events_close(events), perfev_events_close(events)), (0, -libc::EBADF));
 }
 
-#[test]
-fn what_the_fuzzer_once_found_stays_mended() {
-    let findings = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/findings")).unwrap();
-    for path in findings.map(|entry| entry.unwrap().path()) {
-        println!("{}", path.display());
-        super::fuzz::named(path.file_stem().unwrap().to_str().unwrap())(&std::fs::read(&path).unwrap());
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    /// The fuzzer's entry points assert that no call meets a bug.
+    #[test]
+    fn no_parser_panics_on_a_damaged_recording(damage in prop::collection::vec((0..10_000usize, any::<u8>()), 0..20)) {
+        let mut bytes = include_bytes!("../../tests/release-1.0/file.data").to_vec();
+        damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        for parser in ["event-string", "host-files", "ring-records", "spe-packets", "recording"] {
+            super::fuzz::named(parser)(&bytes);
+        }
     }
 }
