@@ -17,9 +17,10 @@ impl Opener<'_> {
         let (bits, leader) = (self.setup.side_band(), &mut members[0]);
         // A pinned event that loses its place stops writing these too, and so does a trace whose area is full.
         let may_stop = leader.attr.has(flag::PINNED) || self.events[leader.event].has(PERFEV_EVENT_AUX);
-        let sees_all =
-            *cpus == Some(self.cpus.in_scope()) && leader.attr.has(flag::INHERIT) == self.options.inherits();
-        let fits = bits != 0 && leader.uses_ring && sees_all && !may_stop;
+        // Asked last, since it reads sysfs.
+        let is_everywhere = || *cpus == Some(self.cpus.in_scope());
+        let sees_children = leader.attr.has(flag::INHERIT) == self.options.inherits();
+        let fits = bits != 0 && leader.uses_ring && sees_children && !may_stop && is_everywhere();
         leader.attr.flags |= if fits { bits } else { 0 };
         fits
     }

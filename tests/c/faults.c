@@ -54,15 +54,33 @@ static int open_fds(void) {
     return count;
 }
 
-static void forbid(int call, int error) {
+static void filter_call(int call, uint32_t action) {
     struct sock_filter program[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
           !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(program), program}));
+}
+
+static void forbid(int call, int error) {
+    filter_call(call, SECCOMP_RET_ERRNO | error);
+}
+
+// One file would cost as much as an event does.
+TEST(counting_a_thread_opens_no_file) {
+    need_no_sanitizer();
+    perfev_monitor *monitor;
+    perfev_count rows[2];
+    int status;
+    if (!fork()) {
+        filter_call(SYS_openat, SECCOMP_RET_KILL_PROCESS);
+        _exit(perfev_open("{faults,minor-faults}:u", NULL, &monitor) || perfev_enable(monitor) ||
+              perfev_read(monitor, PERFEV_TOTAL, rows, 2) != 2 || perfev_close(monitor));
+    }
+    CHECK(wait(&status) > 0 && !status);
 }
 
 TEST(a_seccomp_filter_is_recognised) {
