@@ -116,7 +116,10 @@ unsafe fn change_in(record: &perfev_record) -> Result<Option<Change<'_>>> {
                     made_up: record.misc & MISC_FORK_MADE_UP != 0,
                 }
             }
-            PERFEV_RECORD_EXIT => Change::Exit { tid: (*record.body.cast::<perfev_task>()).tid },
+            PERFEV_RECORD_EXIT => {
+                let &perfev_task { pid, tid, .. } = &*record.body.cast();
+                Change::Exit { pid, tid }
+            }
             _ => return Ok(None),
         }))
     }

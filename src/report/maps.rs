@@ -35,6 +35,7 @@ pub enum Change<'a> {
         made_up: bool,
     },
     Exit {
+        pid: i32,
         tid: i32,
     },
 }
@@ -59,8 +60,15 @@ pub struct Processes {
     spaces: FastMap<i32, Space>,
     thread_names: FastMap<i32, Name>,
     exits: VecDeque<i32>,
-    /// Those in `exits` that have shown no sign of life since.
-    gone: FastMap<i32, ()>,
+    exited: FastMap<i32, Exited>,
+}
+
+#[derive(PartialEq)]
+enum Exited {
+    /// It is forgotten when its turn in `exits` comes.
+    Gone,
+    /// A process lives on after its first thread has exited, as long as another runs.
+    Survived,
 }
 
 /// A new mapping replaces whatever it overlaps.
@@ -106,13 +114,13 @@ impl Processes {
             }
             Change::Rename { pid, tid, name, exec } => {
                 self.thread_names.insert(tid, names.intern(name));
-                self.gone.remove(&tid);
+                self.exited.remove(&tid);
                 if exec {
                     self.spaces.remove(&pid);
                 }
             }
             Change::Fork { pid, tid, parent_pid, parent_tid, made_up } => {
-                self.gone.remove(&tid);
+                self.exited.remove(&tid);
                 if let Some(&name) = self.thread_names.get(&parent_tid) {
                     self.thread_names.insert(tid, name);
                 }
@@ -121,26 +129,33 @@ impl Processes {
                     self.spaces.insert(pid, inherited);
                 }
             }
-            Change::Exit { tid } => self.exit(tid),
+            Change::Exit { pid, tid } => {
+                self.exit(tid);
+                // It may have been the last thread.
+                if self.exited.get(&pid) == Some(&Exited::Survived) {
+                    self.exit(pid);
+                }
+            }
         }
     }
 
     fn exit(&mut self, tid: i32) {
-        self.gone.insert(tid, ());
+        self.exited.insert(tid, Exited::Gone);
         self.exits.push_back(tid);
         if self.exits.len() > REMEMBERED_EXITS
-            && let Some(old) =
-                self.exits.pop_front().filter(|old| *old != KERNEL && self.gone.remove(old).is_some())
+            && let Some(old) = self.exits.pop_front().filter(|&old| old != KERNEL)
+            && self.exited.get(&old) == Some(&Exited::Gone)
         {
+            self.exited.remove(&old);
             self.thread_names.remove(&old);
             self.spaces.remove(&old);
         }
     }
 
-    /// A process lives on after its first thread has exited, as long as another runs.
-    pub fn note_activity(&mut self, pid: i32) {
-        if !self.gone.is_empty() {
-            self.gone.remove(&pid);
+    /// A thread on its way out is no sign that its process lives. The kernel may give it the id -1.
+    pub fn note_activity(&mut self, pid: i32, tid: i32) {
+        if self.exited.contains_key(&pid) && tid > 0 && !self.exited.contains_key(&tid) {
+            self.exited.insert(pid, Exited::Survived);
         }
     }
 
@@ -150,5 +165,48 @@ impl Processes {
 
     pub fn find(&self, pid: i32, address: u64) -> Option<Map> {
         [pid, KERNEL].iter().find_map(|owner| containing(self.spaces.get(owner)?, address))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Host;
+
+    enum Step {
+        Exit(i32),
+        Sample(i32),
+    }
+    use Step::*;
+
+    /// Whether process 1 is still known, long after its threads have taken these steps.
+    fn is_remembered(steps: &[Step]) -> bool {
+        let (mut processes, mut names) = (Processes::default(), Names::default());
+        let mut files = Files::new(Host::default(), Default::default());
+        let mut apply = |processes: &mut Processes, change| processes.apply(&change, &mut names, &mut files);
+        apply(
+            &mut processes,
+            Change::Map { pid: 1, start: 8, len: 8, offset: 0, path: b"//anon", build_id: b"" },
+        );
+        for step in steps {
+            match *step {
+                Exit(tid) => apply(&mut processes, Change::Exit { pid: 1, tid }),
+                Sample(tid) => processes.note_activity(1, tid),
+            }
+        }
+        assert!(processes.find(1, 8).is_some());
+        for other in 10..10 + REMEMBERED_EXITS as i32 {
+            apply(&mut processes, Change::Exit { pid: other, tid: other });
+        }
+        processes.find(1, 8).is_some()
+    }
+
+    #[test]
+    fn a_process_is_forgotten_once_its_last_thread_has_gone() {
+        assert!(is_remembered(&[Exit(2)]));
+        assert!(is_remembered(&[Exit(1), Sample(2)]));
+        assert!(is_remembered(&[Exit(1), Sample(2), Exit(2), Sample(3)]));
+        assert!(!is_remembered(&[Exit(1), Sample(1), Sample(-1)]));
+        assert!(!is_remembered(&[Exit(1), Sample(2), Exit(2), Sample(2)]));
     }
 }

@@ -64,7 +64,7 @@ impl Report {
 
     pub fn add_sample(&mut self, sample: &perfev_record, callchain: &[u64]) -> Result<()> {
         check_memory()?;
-        self.processes.note_activity(sample.pid);
+        self.processes.note_activity(sample.pid, sample.tid);
         let mut values = std::mem::take(&mut self.values);
         values.clear();
         let mut code = None;
