@@ -1,16 +1,20 @@
 // usage: soak SECONDS, as root
 // Samples the whole system while threads and processes come and go, and a slow callback now and then forces
-// loss. Memory and descriptors must stay flat, and every fault must be delivered or counted as lost.
+// loss. Memory and descriptors must stay flat, and every fault must be delivered or counted as lost, but for
+// those that the kernel itself counts and never reports.
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <inttypes.h>
+#include <linux/perf_event.h>
 #include <perfev.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,8 +27,39 @@ typedef struct {
     perfev_monitor *monitor;
     // For the monitor that has side-band records too, whose loss cannot be told from that of samples.
     perfev_report *report;
-    uint64_t samples, lost, last_time, steps_back;
+    uint64_t samples, lost;
 } consumer;
+
+// Samples one CPU's faults without the library, into a ring that is never drained.
+typedef struct {
+    int fd;
+    struct perf_event_mmap_page *ring;
+} witness;
+
+static witness open_witness(int cpu) {
+    enum { FORMAT_LOST = 1 << 4 };
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof attr,
+                                   .config = PERF_COUNT_SW_PAGE_FAULTS,
+                                   .sample_period = 1,
+                                   .read_format = FORMAT_LOST,
+                                   .disabled = 1};
+    int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    void *ring = mmap(NULL, 2 * (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    NEED(ring != MAP_FAILED && !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0));
+    return (witness){fd, ring};
+}
+
+// Returns how many faults were counted, but neither sampled nor lost.
+static uint64_t close_witness(witness self) {
+    struct {
+        uint64_t count, lost;
+    } read_out;
+    NEED(!ioctl(self.fd, PERF_EVENT_IOC_DISABLE, 0) && read(self.fd, &read_out, sizeof read_out) > 0);
+    uint64_t samples = self.ring->data_head / sizeof(struct perf_event_header);
+    munmap(self.ring, 2 * (size_t)getpagesize()), close(self.fd);
+    return read_out.count - read_out.lost - samples;
+}
 
 static void *touch_pages(void *unused) {
     size_t len = 200 * (size_t)getpagesize();
@@ -48,8 +83,6 @@ static int on_record(void *context, const perfev_record *record) {
     if (record->type == PERFEV_RECORD_LOST) self->lost += ((const perfev_lost *)record->body)->lost;
     if (record->type == PERFEV_RECORD_SAMPLE && ++self->samples % 500000 == 0 && !self->report)
         usleep(300000);
-    self->steps_back += record->time < self->last_time;
-    if (record->time > self->last_time) self->last_time = record->time;
     return self->report && perfev_report_add(self->report, record);
 }
 
@@ -67,10 +100,10 @@ static int count_fds(void) {
     return closedir(folder), count;
 }
 
-static void settle(consumer *self, const char *name) {
+static void settle(consumer *self, const char *name, uint64_t unreported) {
     perfev_stats stats = {.size = sizeof stats};
     perfev_count count;
-    NEED(!perfev_disable(self->monitor) && !perfev_unsubscribe(self->monitor));
+    NEED(!perfev_unsubscribe(self->monitor));
     while (perfev_drain(self->monitor, 0, on_record, self) > 0) {
     }
     NEED(!perfev_get_stats(self->monitor, &stats) &&
@@ -80,7 +113,7 @@ static void settle(consumer *self, const char *name) {
            name, count.value, self->samples, stats.lost_kernel, stats.lost_queue, stats.late);
     NEED(self->samples == stats.samples &&
          self->lost == stats.lost_kernel + stats.lost_queue + stats.lost_queue_other);
-    NEED(self->report || self->samples + self->lost == count.value);
+    NEED(self->report || count.value - self->samples - self->lost <= unreported);
     NEED(!perfev_report_close(self->report) && !perfev_close(self->monitor));
 }
 
@@ -99,6 +132,9 @@ int main(int argc, char **argv) {
     opts.flags = PERFEV_SYNTHESIZE | PERFEV_SWITCHES | PERFEV_FOLLOW_CPUS;
     NEED(!perfev_open("cpu-clock/freq=999/", &opts, &profiler.monitor));
     NEED(!perfev_report_new(profiler.monitor, "dso", NULL, &profiler.report));
+    int n_cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    witness witnesses[n_cpus];
+    for (int cpu = 0; cpu < n_cpus; cpu++) witnesses[cpu] = open_witness(cpu);
     for (int i = 0; i < 3; i++)
         NEED(!perfev_subscribe(all[i]->monitor, on_record, all[i]) && !perfev_enable(all[i]->monitor));
 
@@ -111,7 +147,13 @@ int main(int argc, char **argv) {
         NEED(kib <= first_kib + SLACK_KIB && fds == first_fds);
     }
     kill(churner, SIGKILL), waitpid(churner, NULL, 0);
-    settle(&direct, "without a queue"), settle(&queued, "with a queue"), settle(&profiler, "profiler");
+    for (int i = 0; i < 3; i++) NEED(!perfev_disable(all[i]->monitor));
+    uint64_t unreported = 0;
+    for (int cpu = 0; cpu < n_cpus; cpu++) unreported += close_witness(witnesses[cpu]);
+    printf("the kernel left %" PRIu64 " faults unreported\n", unreported);
+    settle(&direct, "without a queue", unreported);
+    settle(&queued, "with a queue", unreported);
+    settle(&profiler, "profiler", unreported);
     NEED(count_fds() == before);
     return 0;
 }
