@@ -99,7 +99,7 @@ struct perf_event_attr; // the kernel's: bring your own linux/perf_event.h
 #define PERFEV_REASON_RATE 19
 // These events cannot form one group.
 #define PERFEV_REASON_GROUP 20
-// The event's PMU cannot do something that was asked of it.
+// The event's PMU cannot do something that was asked of it, or this build of the library leaves it out.
 #define PERFEV_REASON_UNSUPPORTED 21
 // This kernel lacks a feature that was asked for.
 #define PERFEV_REASON_OLD_KERNEL 22

@@ -7,6 +7,7 @@
 mod abi;
 
 mod error;
+mod lock;
 mod sort;
 mod uapi;
 

@@ -50,7 +50,7 @@ pub const PERFEV_REASON_LOCK_LIMIT: u32 = 18;
 pub const PERFEV_REASON_RATE: u32 = 19;
 /// These events cannot form one group.
 pub const PERFEV_REASON_GROUP: u32 = 20;
-/// The event's PMU cannot do something that was asked of it.
+/// The event's PMU cannot do something that was asked of it, or this build of the library leaves it out.
 pub const PERFEV_REASON_UNSUPPORTED: u32 = 21;
 /// This kernel lacks a feature that was asked for.
 pub const PERFEV_REASON_OLD_KERNEL: u32 = 22;

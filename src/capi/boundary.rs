@@ -4,29 +4,20 @@ use super::handles::{self, Health, Object, Pin};
 use super::views::ErrorView;
 use crate::abi::*;
 use crate::error::{Detail, Error, Result};
-use crate::sys::ExitHook;
+use crate::sys::PerThread;
 use std::cell::RefCell;
-use std::ffi::{c_int, c_void};
-use std::mem::ManuallyDrop;
+use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-thread_local! {
-    pub static LAST_ERROR: ManuallyDrop<RefCell<ErrorView>> = const { ManuallyDrop::new(RefCell::new(ErrorView::NONE)) };
-}
-
-extern "C" fn forget_last_error(_: *mut c_void) {
-    LAST_ERROR.try_with(|last| last.replace(ErrorView::NONE)).ok();
-}
+pub static LAST_ERROR: PerThread<RefCell<ErrorView>> = PerThread::new();
 
 /// Records a failure for this thread, and returns its negative errno.
 #[cold]
 #[inline(never)]
 pub fn fail(detail: &Detail) -> c_int {
-    static AT_THREAD_EXIT: ExitHook = ExitHook::new();
-    AT_THREAD_EXIT.arm(forget_last_error);
-    // A thread that is exiting has no room for the detail any more.
-    LAST_ERROR.try_with(|last| last.borrow_mut().set(detail)).ok();
+    LAST_ERROR.start_with(|| RefCell::new(ErrorView::NONE));
+    LAST_ERROR.with(|last| last.borrow_mut().set(detail));
     -detail.errno
 }
 

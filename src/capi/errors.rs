@@ -6,7 +6,7 @@ use crate::abi::*;
 /// next failure or its end; a call that succeeds does not clear it.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_last_error() -> *const perfev_error {
-    LAST_ERROR.try_with(|last| &raw const last.borrow().error).unwrap_or(&NO_ERROR)
+    LAST_ERROR.with(|last| &raw const last.borrow().error).unwrap_or(&NO_ERROR)
 }
 
 /// The version of the library that is running, in the form of PERFEV_VERSION.

@@ -3,11 +3,11 @@ use super::boundary::{close, guarded, on, sound_pin};
 use super::handles::Object;
 use super::opening::{MonitorObject, on_monitor};
 use crate::abi::*;
-use crate::error::{Result, unknown_bits};
+use crate::error::{Result, need_feature, unknown_bits};
 use crate::file::Writer;
+use crate::lock::Mutex;
 use crate::monitor::Monitor;
 use crate::sys::Descriptors;
-use parking_lot::Mutex;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ struct WriterObject(Mutex<Writer>, Arc<Descriptors>);
 impl Object for WriterObject {
     const KIND: u64 = 4;
     const NAME: &'static str = "perfev_writer";
+    const IS_BUILT: bool = cfg!(feature = "files");
     type Handle = perfev_writer;
 
     fn shut_down(&self) -> Result<()> {
@@ -41,6 +42,7 @@ pub unsafe extern "C" fn perfev_open_file(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
+            need_feature(WriterObject::IS_BUILT, "files")?;
             Monitor::open_file(Descriptors::real(), fd, &arguments::options(opts)?.0).map(MonitorObject::new)
         })
     })
@@ -81,6 +83,7 @@ pub unsafe extern "C" fn perfev_writer_open(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
+            need_feature(WriterObject::IS_BUILT, "files")?;
             let (source, descriptors) =
                 (sound_pin::<MonitorObject>(source)?.object().monitor.source()?, Descriptors::real());
             unknown_bits("flags", flags & !(PERFEV_WRITER_PIPE | PERFEV_WRITER_NO_BUILD_IDS))?;

@@ -23,6 +23,8 @@ pub trait Object: Send + Sync + Sized {
     /// From 1 to 7.
     const KIND: u64;
     const NAME: &'static str;
+    /// False if a Cargo feature leaves it out. Then no handle is of its kind, and its code is never linked.
+    const IS_BUILT: bool = true;
     /// The opaque type that C sees.
     type Handle;
 
@@ -104,7 +106,7 @@ fn enter<T: Object>(
     pin: fn(&State, u64, u64) -> Option<bool>,
 ) -> Option<(&'static Slot, usize, Health)> {
     let index = !handle.addr() & INDEX_MASK;
-    let slot = slot(index)?;
+    let slot = slot(index).filter(|_| T::IS_BUILT)?;
     let is_poisoned = pin(&slot.state, (handle.addr() >> INDEX_BITS) as u64, T::KIND)?;
     let health = if is_poisoned { Health::Poisoned } else { Health::Sound };
     Some((slot, index, if slot.made_in.load(Relaxed) == epoch() { health } else { Health::Inherited }))

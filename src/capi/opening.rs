@@ -5,21 +5,21 @@ use super::handles::{self, Health, Object};
 use crate::abi::*;
 use crate::error::{Detail, Error, Result};
 use crate::events::Events;
+use crate::lock::Mutex;
 use crate::monitor::Monitor;
 use crate::sys::Descriptors;
-use once_cell::sync::OnceCell;
 use std::ffi::{CString, c_char, c_int};
 use std::sync::Arc;
 
 pub(super) struct MonitorObject {
     pub monitor: Arc<Monitor>,
     /// The handle that `perfev_get_events` lends.
-    events: OnceCell<usize>,
+    events: Mutex<Option<usize>>,
 }
 
 impl MonitorObject {
     pub fn new(monitor: Monitor) -> Self {
-        Self { monitor: Arc::new(monitor), events: OnceCell::new() }
+        Self { monitor: Arc::new(monitor), events: Mutex::default() }
     }
 }
 
@@ -40,7 +40,7 @@ impl Object for MonitorObject {
 
 impl Drop for MonitorObject {
     fn drop(&mut self) {
-        self.events.get().map(|&handle| close::<EventsObject>(std::ptr::without_provenance(handle)));
+        self.events.lock().map(|handle| close::<EventsObject>(std::ptr::without_provenance(handle)));
     }
 }
 
@@ -101,38 +101,25 @@ pub unsafe extern "C" fn perfev_open_events(
     })
 }
 
-/// Starts every group. It does nothing for a recording, or once the targets have ended.
-#[unsafe(no_mangle)]
-pub extern "C" fn perfev_enable(monitor: *mut perfev_monitor) -> c_int {
+#[inline(always)]
+fn switch(monitor: *mut perfev_monitor, on: bool) -> c_int {
     on_monitor(
         monitor,
         #[inline(always)]
-        |monitor| {
-            monitor
-                .if_live(
-                    #[inline(always)]
-                    |live| live.enable(),
-                )
-                .map(|()| 0)
-        },
+        |monitor| monitor.switch(on).map(|()| 0),
     )
+}
+
+/// Starts every group. It does nothing for a recording, or once the targets have ended.
+#[unsafe(no_mangle)]
+pub extern "C" fn perfev_enable(monitor: *mut perfev_monitor) -> c_int {
+    switch(monitor, true)
 }
 
 /// Stops every group, and flushes. Counts are kept, and go on at the next enable.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_disable(monitor: *mut perfev_monitor) -> c_int {
-    on_monitor(
-        monitor,
-        #[inline(always)]
-        |monitor| {
-            monitor
-                .if_live(
-                    #[inline(always)]
-                    |live| live.disable(),
-                )
-                .map(|()| 0)
-        },
-    )
+    switch(monitor, false)
 }
 
 /// Waits until the targets have ended: 1 if they have, 0 at the timeout. With a subscriber, it waits until
@@ -163,10 +150,12 @@ pub extern "C" fn perfev_interrupt(monitor: *mut perfev_monitor) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_get_events(monitor: *mut perfev_monitor) -> *const perfev_events {
     pointer_from(monitor, |object: &MonitorObject| {
-        let lend = || {
-            handles::insert(EventsObject::new(Arc::clone(object.monitor.events()?), true)).map(<*mut _>::addr)
-        };
-        object.events.get_or_try_init(lend).map(|&handle| std::ptr::without_provenance(handle))
+        let mut lent = object.events.lock();
+        if lent.is_none() {
+            *lent =
+                Some(handles::insert(EventsObject::new(Arc::clone(object.monitor.events()?), true))?.addr());
+        }
+        Ok(lent.map_or(std::ptr::null(), std::ptr::without_provenance))
     })
 }
 

@@ -4,11 +4,11 @@ use super::handles::Object;
 use super::opening::MonitorObject;
 use super::views::{Arena, chars};
 use crate::abi::*;
-use crate::error::Result;
+use crate::error::{Result, need_feature};
+use crate::lock::Mutex;
 use crate::mem::DataSource;
 use crate::report::{Change, Report};
 use crate::uapi::MISC_FORK_MADE_UP;
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
 use std::ptr;
@@ -29,6 +29,7 @@ struct ReportObject(Mutex<State>);
 impl Object for ReportObject {
     const KIND: u64 = 5;
     const NAME: &'static str = "perfev_report";
+    const IS_BUILT: bool = cfg!(feature = "reports");
     type Handle = perfev_report;
 }
 
@@ -69,6 +70,7 @@ pub unsafe extern "C" fn perfev_report_new(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
+            need_feature(ReportObject::IS_BUILT, "reports")?;
             let source = sound_pin::<MonitorObject>(source)?.object().monitor.source()?;
             let report = Report::new(
                 source,

@@ -12,7 +12,10 @@ fn a_panic_stops_at_the_boundary_and_leaves_a_handle_that_can_only_be_closed() {
     assert_eq!(unsafe { perfev_events_new(ptr::null(), &raw mut events) }, 0);
     assert_eq!(on(events, |_: &EventsObject| panic!("on purpose")), -libc::ENOTRECOVERABLE);
     assert_eq!(perfev_events_count(events), -libc::ENOTRECOVERABLE);
-    assert_eq!(super::boundary::LAST_ERROR.with(|last| last.borrow().error.reason), PERFEV_REASON_PANIC);
+    assert_eq!(
+        super::boundary::LAST_ERROR.with(|last| last.borrow().error.reason),
+        Some(PERFEV_REASON_PANIC)
+    );
     assert_eq!((perfev_events_close(events), perfev_events_close(events)), (0, -libc::EBADF));
 }
 

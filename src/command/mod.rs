@@ -2,8 +2,8 @@
 
 use crate::abi::*;
 use crate::error::{Error, OsError, Result, quote};
+use crate::lock::Mutex;
 use crate::sys::{self, Child, Deadline, Descriptors, Helper, Program, SpawnStep};
-use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// How often to look at the child on a kernel without pidfds.

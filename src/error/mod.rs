@@ -71,6 +71,15 @@ impl Error {
         Self::new(PERFEV_REASON_NO_MEMORY, libc::ENOMEM, format!("there is no memory for {what}"))
     }
 
+    pub fn left_out(feature: &str) -> Self {
+        Self::new(
+            PERFEV_REASON_UNSUPPORTED,
+            libc::EOPNOTSUPP,
+            format!("this build of libperfev has no {feature}"),
+        )
+        .hint(format!("build it with the Cargo feature '{feature}', which is on by default"))
+    }
+
     pub fn panicked() -> Self {
         Self::new(PERFEV_REASON_PANIC, libc::ENOTRECOVERABLE, "libperfev met a bug of its own")
             .hint("close the handle, and please report how this came about")
@@ -131,6 +140,12 @@ pub fn unknown_bits(name: &str, bits: u64) -> Result<()> {
         )
     }
     if bits == 0 { Ok(()) } else { Err(refusal(name, bits)) }
+}
+
+/// Refuses what a Cargo feature has left out.
+#[inline(always)]
+pub fn need_feature(is_built: bool, name: &str) -> Result<()> {
+    if is_built { Ok(()) } else { Err(Error::left_out(name)) }
 }
 
 /// Makes room in a vector whose size a caller or a file chose.

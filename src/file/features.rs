@@ -2,9 +2,9 @@
 
 use super::bytes::{Bytes, Put, until_nul};
 use super::*;
+use crate::lock::Mutex;
 use crate::record::{header, misc, size};
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 const MISC_BUILD_ID_SIZE: u32 = 1 << 15;

@@ -13,12 +13,7 @@ pub struct Inflater;
 #[cfg(not(feature = "zstd"))]
 impl Inflater {
     pub fn feed(&mut self, _compressed: &[u8]) -> Result<()> {
-        Err(Error::new(
-            crate::abi::PERFEV_REASON_UNSUPPORTED,
-            libc::EOPNOTSUPP,
-            "the recording is compressed, and this build of libperfev has no zstd",
-        )
-        .hint("record without -z, or build with the feature zstd"))
+        Err(Error::left_out("zstd").within("the recording was compressed by `perf record -z`"))
     }
 
     pub fn inflate(&mut self, _out: &mut Window, _is_last: bool) -> Result<bool> {

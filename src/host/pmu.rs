@@ -3,7 +3,7 @@
 use super::{CpuSet, Host, files};
 use crate::error::{Error, Result};
 use crate::spec::parse_number;
-use once_cell::sync::OnceCell;
+use once_cell::unsync::OnceCell;
 use std::path::PathBuf;
 
 /// The files that describe an alias, rather than being one.

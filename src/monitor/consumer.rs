@@ -3,8 +3,8 @@
 use super::feed::Feed;
 use super::waiter::Waiter;
 use super::*;
+use crate::lock::Mutex;
 use crate::stream::{Flow, Recipient, RecordCallback, SpanCallback, SpanDelivery, Stop};
-use parking_lot::Mutex;
 use std::sync::atomic::AtomicUsize;
 
 /// Values of [`Consumer::holder`] that are no thread's token.

@@ -68,8 +68,6 @@ pub struct Counters {
     /// The thread that may read without a system call; 0 for none.
     pub user_reader: usize,
     pub buffer: Vec<u64>,
-    /// Dropped after the descriptors, which tells the thread that closes them to go ahead.
-    pub on_drop: Option<std::sync::mpsc::Sender<()>>,
 }
 
 /// Reads a descriptor into the slots of its members; 0 of them means that a pinned event lost its place.

@@ -10,16 +10,15 @@ use super::tap::Tap;
 use super::*;
 use crate::events::{Event, Part};
 use crate::host::Host;
+use crate::lock::Mutex;
 use crate::plan::{Cpus, Scope, Setup};
 use crate::sort::sort_unique;
 use crate::stream::{Filler, Handoff, Recipient, Taker, TraceSamples};
-use crate::sys::{Control, Fd, TimeConversion, process};
-use parking_lot::Mutex;
-use std::ffi::CString;
+use crate::sys::{Control, Fd, Thread, TimeConversion, process};
+use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::JoinHandle;
 
 /// Locks are taken in the order of these fields, after those of the tap's queue and rings.
 pub struct Live {
@@ -43,8 +42,26 @@ pub struct Live {
     synthesis_due: AtomicBool,
     ended: AtomicBool,
     pub(super) stopping: AtomicBool,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// Wakes the thread that follows the CPUs.
+    stop_bell: Bell,
+    threads: Mutex<Vec<Thread>>,
     thread_failure: Mutex<Option<Error>>,
+    /// Last, so that no other field still holds a descriptor.
+    late_close: Mutex<LateClose>,
+}
+
+/// Closes descriptors, from the last to the first, on a thread of their own if one can be had.
+#[derive(Default)]
+struct LateClose(Vec<Arc<Fd>>);
+
+impl Drop for LateClose {
+    fn drop(&mut self) {
+        let mut descriptors = std::mem::take(&mut self.0);
+        descriptors.reverse();
+        if !descriptors.is_empty() {
+            Thread::spawn(c"perfev-close", move || drop(descriptors)).ok();
+        }
+    }
 }
 
 /// The listed ids, with the caller for 0 or for none.
@@ -144,7 +161,9 @@ impl Live {
             ),
             ended: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
+            stop_bell: Bell::default(),
             threads: Mutex::default(),
+            late_close: Mutex::default(),
             thread_failure: Mutex::default(),
             host,
             options,
@@ -182,13 +201,15 @@ impl Live {
 
     fn start_threads(self: &Arc<Self>) -> Result<()> {
         if self.tap.as_ref().is_some_and(|tap| tap.filler.is_some()) {
-            self.start_thread("perfev-queue", |live| {
+            self.start_thread(c"perfev-queue", |live| {
                 live.sleep_on_rings(Deadline::NEVER).and_then(|()| live.fill_queue(false))
             })?;
         }
         if self.cpu_watch.is_some() && self.options.has(PERFEV_FOLLOW_CPUS) {
-            self.start_thread("perfev-cpus", |live| {
-                std::thread::park_timeout(std::time::Duration::from_nanos(live.options.latency_ns()));
+            self.stop_bell.listen(&self.descriptors)?;
+            self.start_thread(c"perfev-cpus", |live| {
+                let stop = live.stop_bell.listen(&live.descriptors)?;
+                sys::wait_readable([Some(stop)], Deadline(sys::now_ns() + live.options.latency_ns()));
                 // A CPU that cannot be reopened yet stays a gap, and is tried again.
                 live.check_cpus().ok();
                 Ok(())
@@ -198,9 +219,9 @@ impl Live {
     }
 
     /// Repeats `step` until the monitor ends or closes.
-    fn start_thread(self: &Arc<Self>, name: &str, step: fn(&Self) -> Result<()>) -> Result<()> {
+    fn start_thread(self: &Arc<Self>, name: &'static CStr, step: fn(&Self) -> Result<()>) -> Result<()> {
         let live = Arc::clone(self);
-        let thread = sys::spawn_thread(name, move || {
+        let thread = Thread::spawn(name, move || {
             while !live.stopping.load(SeqCst) && !live.has_ended() {
                 if let Err(error) =
                     catch_unwind(AssertUnwindSafe(|| step(&live))).unwrap_or_else(|_| Err(Error::panicked()))
@@ -221,10 +242,8 @@ impl Live {
     pub(super) fn shut_down(self: &Arc<Self>) {
         self.stopping.store(true, SeqCst);
         self.tap.iter().for_each(Tap::pass_soon);
-        for thread in std::mem::take(&mut *self.threads.lock()) {
-            thread.thread().unpark();
-            thread.join().ok();
-        }
+        self.stop_bell.ring();
+        self.threads.lock().drain(..).for_each(Thread::join);
         let mut counters = self.counters.lock();
         let defers = self.options.has(PERFEV_DEFER_CLOSE);
         // A forked child's copies of the descriptors would keep samples and BPF programs going.
@@ -232,17 +251,7 @@ impl Live {
             counters.switch(false).ok();
         }
         if defers {
-            let last_references: Vec<Arc<Fd>> =
-                counters.descriptors().map(|(_, _, fd)| Arc::clone(fd)).collect();
-            let (sender, receiver) = std::sync::mpsc::channel::<()>();
-            // The thread waits until the monitor has dropped its own references, and the sender with them.
-            if sys::spawn_thread("perfev-close", move || {
-                (receiver.recv(), last_references.into_iter().rev().for_each(drop))
-            })
-            .is_ok()
-            {
-                counters.on_drop = Some(sender);
-            }
+            self.late_close.lock().0 = counters.descriptors().map(|(_, _, fd)| Arc::clone(fd)).collect();
         }
     }
 

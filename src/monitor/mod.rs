@@ -102,10 +102,18 @@ impl Monitor {
     }
 
     /// A recording has nothing to switch or to flush, and code that serves both may still ask.
-    #[inline(always)]
     pub fn if_live(&self, action: impl FnOnce(&Live) -> Result<()>) -> Result<()> {
         match &self.live {
             Some(live) => action(live),
+            None => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn switch(&self, on: bool) -> Result<()> {
+        match &self.live {
+            Some(live) if on => live.enable(),
+            Some(live) => live.disable(),
             None => Ok(()),
         }
     }

@@ -2,10 +2,10 @@
 
 use super::consumer::own_callback;
 use super::*;
+use crate::lock::Mutex;
 use crate::stream::RecordCallback;
-use parking_lot::Mutex;
+use crate::sys::Thread;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::JoinHandle;
 
 /// What `perfev_wait` watches.
 #[derive(Default)]
@@ -13,12 +13,13 @@ pub struct Progress {
     pub stopped: AtomicBool,
     pub was_unsubscribed: AtomicBool,
     pub bell: Bell,
+    failure: Mutex<Option<Error>>,
 }
 
 #[derive(Default)]
 pub struct Subscription {
     /// Held while a thread is started or joined, so that a close waits for either.
-    thread: Mutex<Option<JoinHandle<Result<()>>>>,
+    thread: Mutex<Option<Thread>>,
     progress: Mutex<Option<(Arc<Progress>, Option<usize>)>>,
 }
 
@@ -34,7 +35,7 @@ impl Subscription {
     }
 
     pub fn join(&self) {
-        self.thread.lock().take().map(JoinHandle::join);
+        self.thread.lock().take().into_iter().for_each(Thread::join);
     }
 }
 
@@ -49,7 +50,7 @@ impl Monitor {
         let mut thread = self.subscription.thread.lock();
         let (monitor, progress) = (Arc::clone(self), Arc::new(Progress::default()));
         *self.subscription.progress.lock() = Some((Arc::clone(&progress), None));
-        let started = sys::spawn_thread("perfev-drain", move || {
+        let started = Thread::spawn(c"perfev-drain", move || {
             monitor
                 .subscription
                 .progress
@@ -57,9 +58,9 @@ impl Monitor {
                 .iter_mut()
                 .for_each(|(_, token)| *token = Some(sys::thread_token()));
             let outcome = catch_unwind(AssertUnwindSafe(|| monitor.drain_until_stopped(callback)));
+            *progress.failure.lock() = outcome.map_or_else(|_| Some(Error::panicked()), Result::err);
             progress.stopped.store(true, SeqCst);
             progress.bell.ring();
-            outcome.unwrap_or_else(|_| Err(Error::panicked()))
         });
         *thread = Some(started.inspect_err(|_| self.forget_subscriber())?);
         self.waiters.ring(); // they now wait for the subscriber
@@ -87,8 +88,9 @@ impl Monitor {
         }
         self.halt.fetch_or(UNSUBSCRIBING, SeqCst);
         self.wake_everyone();
-        let outcome = thread.join().unwrap_or_else(|_| Err(Error::panicked()));
+        thread.join();
+        let failure = self.subscription.progress().and_then(|progress| progress.failure.lock().take());
         self.forget_subscriber();
-        outcome
+        failure.map_or(Ok(()), Err)
     }
 }

@@ -6,12 +6,12 @@ use super::waiter::Waiter;
 use super::*;
 use crate::events::{Event, catalog_of};
 use crate::host::Host;
+use crate::lock::Mutex;
 use crate::plan::{KernelGroup, RingSize};
 use crate::record::Catalog;
 use crate::record::made::Stamp;
 use crate::stream::{Filler, Flow, NewRing, Rings, Stop};
 use crate::sys::{Fd, TimeConversion, now_ns};
-use parking_lot::Mutex;
 use std::sync::atomic::AtomicU64;
 
 /// The token of a target's pidfd. A ring's is its index.

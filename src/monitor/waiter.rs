@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::sys::{Bell, Deadline, Descriptors, Poller, Timer};
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 use std::sync::Arc;
 
 const BELL: u64 = u64::MAX;
@@ -12,13 +12,12 @@ pub struct Waiter {
     pub poller: Poller,
     pub bell: Bell,
     /// Only once the set is lent out. An outer poll eats the rings' readiness, so a timer backs it up.
-    timer: OnceCell<Timer>,
+    timer: OnceBox<Timer>,
 }
 
 impl Waiter {
     pub fn new(descriptors: &Arc<Descriptors>) -> Result<Arc<Self>> {
-        let waiter =
-            Self { poller: Poller::new(descriptors)?, bell: Bell::default(), timer: OnceCell::new() };
+        let waiter = Self { poller: Poller::new(descriptors)?, bell: Bell::default(), timer: OnceBox::new() };
         waiter.poller.add(waiter.bell.listen(descriptors)?, BELL)?;
         Ok(Arc::new(waiter))
     }
@@ -26,7 +25,7 @@ impl Waiter {
     pub fn lend(&self, descriptors: &Arc<Descriptors>) -> Result<i32> {
         self.timer.get_or_try_init(|| {
             let timer = Timer::new(descriptors)?;
-            self.poller.add(timer.fd(), TIMER).map(|()| timer)
+            self.poller.add(timer.fd(), TIMER).map(|()| Box::new(timer))
         })?;
         Ok(self.poller.raw())
     }

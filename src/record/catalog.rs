@@ -2,8 +2,8 @@
 
 use super::{FIRST_TOOL_TYPE, Layout, kind, misc};
 use crate::abi::*;
+use crate::lock::Mutex;
 use crate::uapi::Attr;
-use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// What the library must leave out because the PMU cannot: AMD IBS samples every kind of operation.

@@ -25,7 +25,7 @@ use crate::sys::Ring;
 
 /// What `handoff` is built from; the model checker puts its own in their place.
 mod sync {
-    pub use parking_lot::Mutex;
+    pub use crate::lock::Mutex;
     pub use std::sync::atomic::AtomicU64;
 }
 

@@ -1,8 +1,8 @@
 //! Owned file descriptors, each on the books of the handle that it belongs to.
 
 use super::*;
+use crate::lock::Mutex;
 use crate::uapi::Attr;
-use parking_lot::Mutex;
 use std::io::Seek;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};

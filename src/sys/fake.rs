@@ -3,9 +3,9 @@
 //! Its events are real eventfds and its rings are real memory, so the code that is tested is the shipped one.
 
 use super::*;
+use crate::lock::{Mutex, MutexGuard};
 use crate::record::Reading;
 use crate::uapi::*;
-use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::{Acquire, Release};

@@ -1,6 +1,6 @@
 //! The real kernel.
 
-use super::thread::SignalMask;
+use super::signals::SignalMask;
 use super::*;
 use crate::uapi::{self, Attr, ioctl};
 use std::os::fd::RawFd;

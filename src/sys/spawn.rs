@@ -1,6 +1,6 @@
 //! Fork, hold, and exec.
 
-use super::thread::{SignalMask, signal_set};
+use super::signals::{SignalMask, signal_set};
 use super::*;
 use crate::error::Errno;
 use std::ffi::{CString, c_char};

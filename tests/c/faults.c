@@ -130,8 +130,6 @@ static void leave_room(rlim_t bytes) {
 
 TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
     need_no_sanitizer();
-    if (getenv("PERFEV_GUEST"))
-        skip("native-tls", "OpenHarmony builds abort if a thread-local variable finds no memory");
     int status = 1, refusals = 0;
     for (rlim_t room = 0; status; room += room < 1 << 20 ? 32 << 10 : 512 << 10, refusals++) {
         if (!fork()) {

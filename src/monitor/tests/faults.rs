@@ -59,7 +59,7 @@ fn each_failing_call_gives_its_error_and_leaks_nothing() {
         Options { flags: PERFEV_SWITCHES | PERFEV_INHERIT, queue_bytes: 1 << 20, ring_bytes: 0, ..plain },
     ] {
         for plan in (0..).flat_map(|call| (0..MOST_ERRNOS).map(move |errno| (call, errno))) {
-            let kernel = Arc::new(Faulty(parking_lot::Mutex::new(Faults { plan, ..Faults::default() })));
+            let kernel = Arc::new(Faulty(crate::lock::Mutex::new(Faults { plan, ..Faults::default() })));
             let outcome = record_and_replay(&kernel, &file, options.clone());
             let faults = kernel.0.lock();
             assert!(
