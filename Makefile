@@ -7,6 +7,9 @@ PROFILE ?= release
 CARGO ?= cargo
 CARGO_FLAGS ?=
 CARGO_TARGET_DIR ?= target
+# SMALL=1 also rebuilds the standard library, without the backtrace printer that is never asked for.
+SMALL_FLAGS := --no-default-features -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size
+IS_SMALL := $(filter-out 0,$(SMALL))
 OBJCOPY ?= $(if $(TARGET),llvm-objcopy,objcopy)
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
@@ -35,7 +38,8 @@ libs: $(STAGED) $(BUILD)/lib/libperfev.a
 
 # Without cargo, as under `sudo make install`, what is already built will do.
 $(RUST_ARCHIVE): ask-cargo
-	@if command -v $(CARGO) >/dev/null || [ ! -e $@ ]; then $(CARGO) rustc --lib --crate-type staticlib --locked \
+	@if command -v $(CARGO) >/dev/null || [ ! -e $@ ]; then $(if $(IS_SMALL),RUSTC_BOOTSTRAP=1) $(CARGO) rustc --lib \
+	    --crate-type staticlib --locked $(if $(IS_SMALL),$(SMALL_FLAGS)) \
 	    --profile $(PROFILE) --target-dir '$(CARGO_TARGET_DIR)' $(if $(TARGET),--target $(TARGET)) $(CARGO_FLAGS); fi
 
 # rustc gives a shared library a version script of its own, and linkers take only one. So this is linked here.
