@@ -176,6 +176,7 @@ fn perf_and_another_reader_agree_with_us_in_both_directions() {
         desk.run("cat piped | perf script -i - -F tid").lines().count(),
         samples("perfev report --json -i piped")
     );
+    assert!(desk.run("cat piped | perf report -i - --stdio --header").contains("name = cpu-clock:u"));
     let report = desk.run("perf report --stdio --no-children --no-group -g none -s sym");
     assert!(
         report.contains("'cpu-clock:u'")
@@ -206,6 +207,11 @@ fn perf_and_another_reader_agree_with_us_in_both_directions() {
         );
         assert_eq!(desk.json("perfev report --json")[0]["sym"], "hot_function");
     }
+
+    desk.run("perf record -q -B -N --no-bpf-event -e cpu-clock:u --threads -o DIRECTORY ./workload 50000000");
+    let refusal = desk.fail("perfev report -i DIRECTORY").1;
+    desk.run(refusal.split('`').nth(3).unwrap());
+    assert_eq!(desk.json("perfev report --json -i FILE")[0]["sym"], "hot_function");
 }
 
 #[test]

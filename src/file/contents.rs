@@ -63,7 +63,7 @@ fn not_perf_data(start: &[u8]) -> Error {
 
 pub fn directory_error() -> Error {
     Error::format("the recording is a perf.data directory, as `perf record --threads` writes, which libperfev does not read")
-        .hint("`perf inject -i DIRECTORY -o FILE` makes one file of it")
+        .hint("`perf inject -i DIRECTORY -o - >FILE` makes one file of it")
 }
 
 fn attr_from(bytes: &[u8]) -> Option<Attr> {
@@ -195,6 +195,8 @@ impl Contents {
                 let (attr, ids) = body.split_at_checked(len).ok_or_else(|| record::malformed(head))?;
                 self.add_attr(attr, Bytes(ids).words())?;
             }
+            // perf ends its features with an empty one, whose id is the first that its version does not know.
+            (tool::FEATURE, &[_, 20..64]) => return Ok(true),
             (tool::FEATURE, &[_, id, ..]) => self
                 .features
                 .set(id.min(feature::COUNT.into()) as u32, body.get(8..).unwrap_or_default().to_vec()),
@@ -254,7 +256,7 @@ impl Contents {
             .map(map_of)
     }
 
-    /// Neighbouring attrs that differ but share a name are the parts of one event.
+    /// Neighbouring hardware attrs that differ but share a name are the parts of one event.
     pub fn events(&mut self) -> (Events, Catalog) {
         self.is_stale = false;
         let (names, pmus, groups) = (
@@ -273,8 +275,12 @@ impl Contents {
             let class = if attr.kind == TYPE_TRACEPOINT { tracepoints.remove(&attr.config) } else { None };
             let given = name.as_ref().or(names.get(index)).filter(|name| !name.is_empty()).cloned();
             let is_sibling = |event: &&mut Event| {
-                let differs = |other: &Part| (other.attr.kind, other.attr.config) != (attr.kind, attr.config);
+                let differs = |other: &Part| {
+                    other.kind != PmuKind::Software
+                        && (other.attr.kind, other.attr.config) != (attr.kind, attr.config)
+                };
                 Some(&event.name) == given.as_ref()
+                    && part.kind != PmuKind::Software
                     && event.parts.len() < 256
                     && event.parts.iter().all(differs)
             };

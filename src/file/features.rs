@@ -55,14 +55,25 @@ impl Features {
             } else {
                 usize::from(id[BUILD_ID_ROOM]).min(BUILD_ID_ROOM)
             };
-            self.build_ids.lock().insert(until_nul(record.0).to_vec(), id[..len].to_vec());
+            let path = until_nul(record.0);
+            // perf lists the kernel under the path of its vmlinux, if it has found one.
+            let is_image = is_kernel_mode(misc(head))
+                && path.starts_with(b"/")
+                && !path.rsplit(|&byte| byte == b'.').take(2).any(|suffix| suffix == b"ko");
+            let path = if is_image { KERNEL_NAME.as_bytes() } else { path };
+            self.build_ids.lock().insert(path.to_vec(), id[..len].to_vec());
         }
     }
 }
 
-pub fn put_build_id(out: &mut Vec<u8>, path: &[u8], id: &[u8]) {
+fn is_kernel_mode(misc: u32) -> bool {
+    misc & PERFEV_MISC_MODE_MASK == PERFEV_MISC_KERNEL
+}
+
+/// `misc` is that of the mapping.
+pub fn put_build_id(out: &mut Vec<u8>, misc: u32, path: &[u8], id: &[u8]) {
     let id = &id[..id.len().min(BUILD_ID_ROOM)];
-    let mode = if path == KERNEL_NAME.as_bytes() { PERFEV_MISC_KERNEL } else { PERFEV_MISC_USER };
+    let mode = if is_kernel_mode(misc) { PERFEV_MISC_KERNEL } else { PERFEV_MISC_USER };
     let mut body = Vec::new();
     body.u32(u32::MAX)
         .bytes(id)
@@ -71,4 +82,16 @@ pub fn put_build_id(out: &mut Vec<u8>, path: &[u8], id: &[u8]) {
         .padded(path)
         .u32(0);
     out.u64(header(tool::BUILD_ID, mode | MISC_BUILD_ID_SIZE, 8 + body.len())).bytes(&body);
+}
+
+#[test]
+fn the_kernel_is_told_from_its_modules_under_any_path() {
+    let (features, mut records) = (Features::default(), Vec::new());
+    put_build_id(&mut records, PERFEV_MISC_KERNEL, b"/boot/vmlinux-6.1.0", &[1]);
+    put_build_id(&mut records, PERFEV_MISC_KERNEL, b"/lib/modules/a.ko.xz", &[2]);
+    put_build_id(&mut records, PERFEV_MISC_KERNEL, b"/lib/modules/b.ko", &[3]);
+    put_build_id(&mut records, PERFEV_MISC_USER, b"/bin/vmlinux", &[4]);
+    features.add_build_ids(&records);
+    assert_eq!(features.build_id(KERNEL_NAME.as_bytes()), Some(vec![1]));
+    assert_eq!(features.build_id(b"/lib/modules/a.ko.xz"), Some(vec![2]));
 }

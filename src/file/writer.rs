@@ -51,10 +51,15 @@ struct Layout {
     data_start: u64,
 }
 
-/// A record of a tool's, padded to whole words. `None` if it would not fit a record.
-fn tool_record(kind: u32, body: &[u8]) -> Option<Vec<u8>> {
-    let len = Some(8 + body.len().next_multiple_of(8)).filter(|&len| len <= MAX_RECORD_BYTES)?;
-    Some(built(|out| out.u64(header(kind, 0, len)).bytes(body).bytes(&[0; 8][..len - 8 - body.len()])))
+/// A record of a tool's; empty if it would not fit one.
+fn tool_record(kind: u32, body: &[u8]) -> Vec<u8> {
+    let len = 8 + body.len();
+    if len > MAX_RECORD_BYTES { Vec::new() } else { built(|out| out.u64(header(kind, 0, len)).bytes(body)) }
+}
+
+/// It is not padded, as perf tells from a feature's length whether its later fields are there.
+fn feature_record(id: u32, section: &[u8]) -> Vec<u8> {
+    tool_record(tool::FEATURE, &built(|out| out.u64(id.into()).bytes(section)))
 }
 
 /// The ids and then the attrs, for a section that starts at `offset`.
@@ -159,15 +164,15 @@ impl Writer {
                 .chunks((MAX_RECORD_BYTES - 16 - attr.len()) / 8)
                 .chain((is_new && news.is_empty()).then_some(&[][..]))
             {
-                out.extend(
-                    tool_record(tool::ATTR, &[attr, first.as_slice().as_bytes(), ids.as_bytes()].concat())
-                        .unwrap_or_default(),
-                );
+                out.extend(tool_record(
+                    tool::ATTR,
+                    &[attr, first.as_slice().as_bytes(), ids.as_bytes()].concat(),
+                ));
             }
             let update = first
                 .filter(|_| is_new)
                 .map(|id| built(|out| out.u64(tool::UPDATE_NAME).u64(id).padded(name.as_bytes())));
-            out.extend(update.and_then(|body| tool_record(tool::EVENT_UPDATE, &body)).unwrap_or_default());
+            out.extend(update.map(|body| tool_record(tool::EVENT_UPDATE, &body)).unwrap_or_default());
         }
         out
     }
@@ -175,7 +180,7 @@ impl Writer {
     fn pipe_start(&mut self, stored: &[Stored]) -> Vec<u8> {
         let mut out = built(|out| out.bytes(MAGIC).u64(PIPE_HEADER_BYTES as u64));
         out.append(&mut self.announce_ids(stored));
-        for (id, section) in self.features().into_iter().filter(|(id, _)| *id != feature::EVENT_DESC) {
+        for (id, section) in self.features() {
             if id == feature::TRACING_DATA {
                 let len = section.len().next_multiple_of(8);
                 out.u64(header(tool::TRACING_DATA, 0, 16))
@@ -183,10 +188,7 @@ impl Writer {
                     .bytes(&section)
                     .bytes(&[0; 8][..len - section.len()]);
             } else {
-                out.extend(
-                    tool_record(tool::FEATURE, &built(|out| out.u64(id.into()).bytes(&section)))
-                        .unwrap_or_default(),
-                );
+                out.extend(feature_record(id, &section));
             }
         }
         out
@@ -316,9 +318,8 @@ impl Writer {
             }
             None => None,
         };
-        id.iter().for_each(|id| {
-            put_build_id(if self.layout.is_some() { &mut self.build_ids } else { &mut self.buffer }, path, id)
-        });
+        let out = if self.layout.is_some() { &mut self.build_ids } else { &mut self.buffer };
+        id.iter().for_each(|id| put_build_id(out, misc(head), path, id));
     }
 
     pub fn set_feature(&mut self, id: u32, section: &[u8]) -> Result<()> {
@@ -336,10 +337,7 @@ impl Writer {
         }
         match self.layout {
             Some(_) => drop(self.given.insert(id, section.to_vec())),
-            None => self.buffer.extend(
-                tool_record(tool::FEATURE, &built(|out| out.u64(id.into()).bytes(section)))
-                    .unwrap_or_default(),
-            ),
+            None => self.buffer.extend(feature_record(id, section)),
         }
         Ok(())
     }

@@ -104,3 +104,18 @@ fn a_sample_with_another_programs_id_is_replayed_as_the_event_that_can_share_it(
     replay(&replayed, |record| events.push((record.event, record.tid))).unwrap();
     assert_eq!(events, [(1, 8)]);
 }
+
+#[test]
+fn a_pipe_keeps_the_length_of_a_feature_and_events_that_share_a_name_apart() {
+    const PERFS_END_MARKER: u32 = 32;
+    let bench = Bench::new(HYBRID);
+    let monitor = bench.open("cs/name=x/,faults/name=x/", Options { period: 1, ..Options::default() });
+    let replayed = rewritten(&bench, &monitor, PERFEV_WRITER_PIPE, |writer| {
+        writer.set_feature(200, b"odd").unwrap();
+        writer.set_feature(PERFS_END_MARKER, b"").unwrap();
+    });
+    replay(&replayed, |_| {}).unwrap();
+    assert_eq!(replayed.feature(200).unwrap(), b"odd");
+    assert!(replayed.feature(PERFS_END_MARKER).is_err());
+    assert_eq!(replayed.events.lock().list.len(), 2);
+}
