@@ -44,7 +44,9 @@ fn a_handle_is_freed_once_after_its_last_user_and_never_by_a_signal_handler() {
         let call = |closes: bool| {
             let (state, object) = (state.clone(), object.clone());
             move || {
-                state.pin(generation, 1).map_or(0, |_| {
+                let is_pinned =
+                    !closes && state.pin_if_sound(generation, 1) || state.pin(generation, 1).is_some();
+                is_pinned.then_some(()).map_or(0, |()| {
                     object.with(|_| assert!(!closes || state.close()));
                     leave(&state, &object)
                 })
@@ -59,6 +61,7 @@ fn a_handle_is_freed_once_after_its_last_user_and_never_by_a_signal_handler() {
         assert!(
             state.pin(generation, 1).is_none()
                 && state.open(1) != generation
+                && !state.pin_if_sound(generation, 1)
                 && state.pin(generation, 1).is_none()
         );
     });

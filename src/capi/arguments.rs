@@ -142,16 +142,17 @@ pub unsafe fn room<'a, T>(start: *mut T, cap: usize, name: &str) -> Result<&'a m
 }
 
 #[inline(always)]
+pub fn is_array<T>(start: *const T, len: usize) -> bool {
+    !start.is_null() && start.is_aligned() && len <= isize::MAX as usize / size_of::<T>()
+}
+
+#[inline(always)]
 fn check_array<T>(start: *const T, len: usize, name: &str) -> Result<()> {
     #[cold]
     fn refusal(name: &str, len: usize) -> Error {
         Error::argument(format!("{name} is NULL or misaligned, or cannot have {len} elements"))
     }
-    if len == 0 || !start.is_null() && start.is_aligned() && len <= isize::MAX as usize / size_of::<T>() {
-        Ok(())
-    } else {
-        Err(refusal(name, len))
-    }
+    if len == 0 || is_array(start, len) { Ok(()) } else { Err(refusal(name, len)) }
 }
 
 /// # Safety

@@ -1,6 +1,7 @@
-use super::arguments::room;
+use super::arguments::{is_array, room};
 use super::boundary::count;
-use super::opening::on_monitor;
+use super::handles::{Pin, pin_quickly};
+use super::opening::{MonitorObject, on_monitor, quickly};
 use crate::abi::*;
 use crate::error::unknown_bits;
 use std::ffi::c_int;
@@ -11,6 +12,58 @@ use std::ffi::c_int;
 /// all rows fit. Only the first read of each kind allocates.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_read(
+    monitor: *mut perfev_monitor,
+    by: u32,
+    out: *mut perfev_count,
+    cap: usize,
+) -> c_int {
+    // SAFETY: the header's convention for pointers, and `is_array`.
+    unsafe {
+        if by == PERFEV_TOTAL
+            && cap != 0
+            && is_array(out, 1)
+            && let Some(pin) = pin_quickly(monitor)
+        {
+            if !quickly(
+                &pin,
+                #[inline(always)]
+                |quick| quick.read_one_in_user_space(&mut *out.cast()),
+            ) {
+                return read_pinned(monitor, pin, out, cap);
+            }
+            pin.release();
+            return 1;
+        }
+        read_with_care(monitor, by, out, cap)
+    }
+}
+
+// This and the next cannot unwind, being C functions, so a call of them is a jump that saves no register.
+#[inline(never)]
+unsafe extern "C" fn read_pinned(
+    monitor: *mut perfev_monitor,
+    pin: Pin<MonitorObject>,
+    out: *mut perfev_count,
+    cap: usize,
+) -> c_int {
+    let mut written = 0;
+    let is_done = is_array(out, cap)
+        && quickly(
+            &pin,
+            #[inline(always)]
+            |quick| {
+                written = quick.rows() as c_int;
+                // SAFETY: the header's convention for pointers, and `is_array`.
+                quick.read(unsafe { std::slice::from_raw_parts_mut(out.cast(), cap) })
+            },
+        );
+    pin.release();
+    // SAFETY: as above.
+    if is_done { written } else { unsafe { read_with_care(monitor, PERFEV_TOTAL, out, cap) } }
+}
+
+#[inline(never)]
+unsafe extern "C" fn read_with_care(
     monitor: *mut perfev_monitor,
     by: u32,
     out: *mut perfev_count,

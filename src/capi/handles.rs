@@ -4,9 +4,10 @@
 
 use super::slot::State;
 use crate::error::{Error, Result};
-use crate::sys::epoch;
+use crate::sys::{epoch, epoch_if_known};
 use once_cell::race::OnceBox;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
@@ -45,6 +46,7 @@ struct Slot {
     object: AtomicPtr<()>,
     made_in: AtomicU32,
     next_free: AtomicU32,
+    index: u32,
 }
 
 static CHUNKS: [OnceBox<[Slot; CHUNK_SLOTS]>; CHUNK_COUNT] = [const { OnceBox::new() }; CHUNK_COUNT];
@@ -71,7 +73,9 @@ fn take_slot() -> Option<usize> {
     let index = NEVER_USED
         .fetch_update(Relaxed, Relaxed, |used| (used < MAX_HANDLES).then_some(used + 1))
         .ok()? as usize;
-    CHUNKS[index / CHUNK_SLOTS].get_or_init(|| Box::new(std::array::from_fn(|_| Slot::default())));
+    let unused =
+        |at: usize| Slot { index: (index / CHUNK_SLOTS * CHUNK_SLOTS + at) as u32, ..Slot::default() };
+    CHUNKS[index / CHUNK_SLOTS].get_or_init(|| Box::new(std::array::from_fn(unused)));
     Some(index)
 }
 
@@ -94,9 +98,9 @@ pub enum Health {
 }
 
 /// Keeps an object alive for the length of a call.
+#[repr(transparent)]
 pub struct Pin<T: Object> {
     slot: &'static Slot,
-    index: usize,
     kind: PhantomData<T>,
 }
 
@@ -104,23 +108,29 @@ pub struct Pin<T: Object> {
 fn enter<T: Object>(
     handle: *const T::Handle,
     pin: fn(&State, u64, u64) -> Option<bool>,
-) -> Option<(&'static Slot, usize, Health)> {
-    let index = !handle.addr() & INDEX_MASK;
-    let slot = slot(index).filter(|_| T::IS_BUILT)?;
+) -> Option<(&'static Slot, Health)> {
+    let slot = slot(!handle.addr() & INDEX_MASK).filter(|_| T::IS_BUILT)?;
     let is_poisoned = pin(&slot.state, (handle.addr() >> INDEX_BITS) as u64, T::KIND)?;
     let health = if is_poisoned { Health::Poisoned } else { Health::Sound };
-    Some((slot, index, if slot.made_in.load(Relaxed) == epoch() { health } else { Health::Inherited }))
+    Some((slot, if slot.made_in.load(Relaxed) == epoch() { health } else { Health::Inherited }))
 }
 
 #[inline(always)]
 pub fn pin<T: Object>(handle: *const T::Handle) -> Option<(Pin<T>, Health)> {
-    enter::<T>(handle, State::pin)
-        .map(|(slot, index, health)| (Pin { slot, index, kind: PhantomData }, health))
+    enter::<T>(handle, State::pin).map(|(slot, health)| (Pin { slot, kind: PhantomData }, health))
+}
+
+/// As [`pin`], in fewer instructions, for a handle that is not poisoned. It may be inherited.
+#[inline(always)]
+pub fn pin_quickly<T: Object>(handle: *const T::Handle) -> Option<Pin<T>> {
+    let slot = slot(!handle.addr() & INDEX_MASK)?;
+    let is_pinned = slot.state.pin_if_sound((handle.addr() >> INDEX_BITS) as u64, T::KIND);
+    if is_pinned { Some(Pin { slot, kind: PhantomData }) } else { None }
 }
 
 /// Runs `action` if the handle is sound. It is never the last to leave, so it frees nothing.
 pub fn in_signal_handler<T: Object>(handle: *const T::Handle, action: impl FnOnce(&T)) -> Option<Health> {
-    let (slot, _, health) = enter::<T>(handle, State::pin_in_signal)?;
+    let (slot, health) = enter::<T>(handle, State::pin_in_signal)?;
     if health == Health::Sound {
         // SAFETY: the slot's kind says that the object is a `T`, and the pin keeps it alive.
         action(unsafe { &*slot.object.load(Relaxed).cast::<T>() });
@@ -145,24 +155,41 @@ impl<T: Object> Pin<T> {
         self.slot.state.close()
     }
 
-    #[cold]
-    fn free(&self) {
-        // SAFETY: the pointer came from `Box::into_raw`, and the state says that nobody else can reach it.
-        let object = unsafe { Box::from_raw(self.slot.object.load(Relaxed).cast::<T>()) };
-        catch_unwind(AssertUnwindSafe(|| drop(object))).ok();
-        let push = |list: u64| {
-            self.slot.next_free.store(list as u32, Relaxed);
-            Some(with_first(list, self.index as u32 + 1))
-        };
-        FREE_LIST.fetch_update(Release, Relaxed, push).ok();
+    /// False in a forked child.
+    #[inline(always)]
+    pub fn is_own(&self) -> bool {
+        self.slot.made_in.load(Relaxed) == epoch_if_known()
+    }
+
+    /// As a drop, which a build for size would not inline.
+    #[inline(always)]
+    pub fn release(self) {
+        leave::<T>(ManuallyDrop::new(self).slot);
     }
 }
 
 impl<T: Object> Drop for Pin<T> {
-    #[inline(always)]
     fn drop(&mut self) {
-        if self.slot.state.unpin() {
-            self.free();
-        }
+        leave::<T>(self.slot);
     }
+}
+
+#[inline(always)]
+fn leave<T: Object>(slot: &Slot) {
+    if slot.state.unpin() {
+        free::<T>(slot);
+    }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn free<T: Object>(slot: &Slot) {
+    // SAFETY: the pointer came from `Box::into_raw`, and the state says that nobody else can reach it.
+    let object = unsafe { Box::from_raw(slot.object.load(Relaxed).cast::<T>()) };
+    catch_unwind(AssertUnwindSafe(|| drop(object))).ok();
+    let push = |list: u64| {
+        slot.next_free.store(list as u32, Relaxed);
+        Some(with_first(list, slot.index + 1))
+    };
+    FREE_LIST.fetch_update(Release, Relaxed, push).ok();
 }

@@ -1,17 +1,19 @@
 use super::arguments::{self, create, null};
 use super::boundary::{close, fail, guarded, on, pointer_from, sound_pin};
 use super::events::EventsObject;
-use super::handles::{self, Health, Object};
+use super::handles::{self, Health, Object, Pin};
 use crate::abi::*;
 use crate::error::{Detail, Error, Result};
 use crate::events::Events;
 use crate::lock::Mutex;
-use crate::monitor::Monitor;
+use crate::monitor::{Live, Monitor, Quick};
 use crate::sys::Descriptors;
 use std::ffi::{CString, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub(super) struct MonitorObject {
+    quick: Option<Arc<Quick>>,
     pub monitor: Arc<Monitor>,
     /// The handle that `perfev_get_events` lends.
     events: Mutex<Option<usize>>,
@@ -19,7 +21,7 @@ pub(super) struct MonitorObject {
 
 impl MonitorObject {
     pub fn new(monitor: Monitor) -> Self {
-        Self { monitor: Arc::new(monitor), events: Mutex::default() }
+        Self { quick: monitor.quick(), monitor: Arc::new(monitor), events: Mutex::default() }
     }
 }
 
@@ -101,13 +103,33 @@ pub unsafe extern "C" fn perfev_open_events(
     })
 }
 
+/// Whether `work` has done the job. If not, the call and any error are left to `on_monitor`.
+#[inline(always)]
+pub(super) fn quickly(pin: &Pin<MonitorObject>, work: impl FnOnce(&Quick) -> bool) -> bool {
+    let (true, Some(quick)) = (pin.is_own(), &pin.object().quick) else { return false };
+    catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || work(quick),
+    ))
+    .unwrap_or(false)
+}
+
 #[inline(always)]
 fn switch(monitor: *mut perfev_monitor, on: bool) -> c_int {
-    on_monitor(
-        monitor,
+    #[inline(never)]
+    extern "C" fn with_care(monitor: *mut perfev_monitor, on: bool) -> c_int {
+        on_monitor(monitor, |monitor| {
+            monitor.if_live(if on { Live::enable } else { Live::disable }).map(|()| 0)
+        })
+    }
+    let Some(pin) = handles::pin_quickly(monitor) else { return with_care(monitor, on) };
+    let is_done = quickly(
+        &pin,
         #[inline(always)]
-        |monitor| monitor.switch(on).map(|()| 0),
-    )
+        |quick| quick.switch(on),
+    );
+    pin.release();
+    if is_done { 0 } else { with_care(monitor, on) }
 }
 
 /// Starts every group. It does nothing for a recording, or once the targets have ended.

@@ -47,6 +47,14 @@ impl State {
         self.enter(generation, kind, CALL)
     }
 
+    /// Gives up at any obstacle, another call that comes at the same moment among them.
+    #[inline(always)]
+    pub fn pin_if_sound(&self, generation: u64, kind: u64) -> bool {
+        let state = self.0.load(Relaxed);
+        state / CLOSED == (generation << KIND_BITS | kind) * ((1 << IDENTITY_SHIFT) / CLOSED)
+            && self.0.compare_exchange_weak(state, state + CALL, Acquire, Relaxed).is_ok()
+    }
+
     pub fn pin_in_signal(&self, generation: u64, kind: u64) -> Option<bool> {
         self.enter(generation, kind, SIGNAL_CALL)
     }
@@ -54,7 +62,14 @@ impl State {
     /// True if the caller must now free the object, which nobody else can reach any more.
     #[inline(always)]
     pub fn unpin(&self) -> bool {
-        let is_last = self.0.fetch_sub(CALL, AcqRel) & (CLOSED | CALLS) == CLOSED | CALL;
+        let before = self.0.fetch_sub(CALL, AcqRel);
+        before & CLOSED != 0 && self.was_last(before)
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn was_last(&self, before: u64) -> bool {
+        let is_last = before & CALLS == CALL;
         // A signal handler's call is a few instructions long, and never blocks.
         while is_last && self.0.load(Acquire) & SIGNAL_CALLS != 0 {
             spin_loop();

@@ -32,7 +32,7 @@ pub struct Live {
     pub(super) lifetime: Mutex<Lifetime>,
     pub(super) cpu_watch: Option<Mutex<CpuWatch>>,
     /// It holds the leader, and so is dropped before the others.
-    quick: Option<Quick>,
+    pub(super) quick: Option<Arc<Quick>>,
     pub(super) counters: Mutex<Counters>,
     pub(super) events: Arc<SharedEvents>,
     pub(super) tap: Option<Tap>,
@@ -152,7 +152,7 @@ impl Live {
             events: Arc::new(SharedEvents::new(Events { host: host.clone(), list })),
             lifetime: Mutex::new(lifetime),
             cpu_watch: cpu_watch.map(Mutex::new),
-            quick: if tap.is_none() { Quick::new(&counters) } else { None },
+            quick: if tap.is_none() { Quick::new(&counters).map(Arc::new) } else { None },
             counters: Mutex::new(counters),
             is_active: AtomicBool::new(options.has(PERFEV_ON_EXEC)),
             ids_known: AtomicBool::new(records),
@@ -285,6 +285,7 @@ impl Live {
         if state.0 && !self.has_ended() {
             self.disable()?;
             self.ended.store(true, SeqCst);
+            self.with_counters(|_| ()); // closes the quick path, which would enable them again
             self.tap
                 .iter()
                 .flat_map(|tap| [&tap.ring_waiter, &tap.consumer_waiter])
@@ -297,37 +298,19 @@ impl Live {
     fn with_counters<T>(&self, work: impl FnOnce(&mut Counters) -> T) -> T {
         let counters = &mut *self.counters.lock();
         match &self.quick {
-            Some(quick) => quick.around(counters, work),
+            Some(quick) => quick.around(counters, self.has_ended(), work),
             None => work(counters),
         }
     }
 
-    #[inline(always)]
     pub fn enable(&self) -> Result<()> {
-        match &self.quick {
-            Some(quick) if !self.has_ended() && quick.switch(true) => Ok(()),
-            _ => self.enable_with_care(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn disable(&self) -> Result<()> {
-        match &self.quick {
-            Some(quick) if quick.switch(false) => Ok(()),
-            _ => self.disable_with_care(),
-        }
-    }
-
-    #[inline(never)]
-    fn enable_with_care(&self) -> Result<()> {
         let Some(tap) = &self.tap else { return self.switch(true) };
         self.synthesize_around(|| self.switch(true))?;
         tap.pass_soon();
         Ok(())
     }
 
-    #[inline(never)]
-    fn disable_with_care(&self) -> Result<()> {
+    pub fn disable(&self) -> Result<()> {
         let outcome = self.switch(false);
         self.flush().and(outcome)
     }
@@ -393,17 +376,6 @@ impl Live {
     /// Writes as many rows as fit, and returns how many there are.
     #[inline(always)]
     pub fn read(&self, by: u32, out: &mut [MaybeUninit<perfev_count>]) -> Result<usize> {
-        if by == PERFEV_TOTAL
-            && let Some(quick) = &self.quick
-            && let Some(rows) = quick.read(out)
-        {
-            return Ok(rows);
-        }
-        self.read_with_care(by, out)
-    }
-
-    #[inline(never)]
-    fn read_with_care(&self, by: u32, out: &mut [MaybeUninit<perfev_count>]) -> Result<usize> {
         if self.cpu_watch.is_some() {
             self.check_cpus()?;
         }

@@ -25,6 +25,7 @@ mod waiter;
 
 pub use consumer::Drained;
 pub use live::Live;
+pub use quick::Quick;
 
 use crate::abi::*;
 use crate::error::{Error, Result};
@@ -109,13 +110,9 @@ impl Monitor {
         }
     }
 
-    #[inline(always)]
-    pub fn switch(&self, on: bool) -> Result<()> {
-        match &self.live {
-            Some(live) if on => live.enable(),
-            Some(live) => live.disable(),
-            None => Ok(()),
-        }
+    /// What to try before the monitor itself. It must be dropped first.
+    pub fn quick(&self) -> Option<Arc<Quick>> {
+        self.live.as_ref()?.quick.clone()
     }
 
     /// The events as they were opened, with their ids.

@@ -43,11 +43,18 @@ impl Member {
         };
         write_if_exact(event as u32, now, baseline, row)
     }
+
+    #[inline(always)]
+    fn read_in_user_space(&self, event: usize, row: &mut MaybeUninit<perfev_count>) -> bool {
+        let Some(user) = &self.user else { return false };
+        let Some(now) = user.read() else { return false };
+        self.write(event, now, row)
+    }
 }
 
 impl Quick {
     /// For a monitor that only counts.
-    pub fn new(counters: &Counters) -> Option<Self> {
+    pub(super) fn new(counters: &Counters) -> Option<Self> {
         let ([group], [_]) = (&counters.groups[..], &counters.instances[..]) else { return None };
         let size = group.members.len();
         let format = FORMAT_TIME_ENABLED | FORMAT_TIME_RUNNING | if size > 1 { FORMAT_GROUP } else { 0 };
@@ -69,12 +76,17 @@ impl Quick {
 
     /// Runs what may move the baselines or end the usual state, and then follows it.
     #[inline(always)]
-    pub fn around<T>(&self, counters: &mut Counters, work: impl FnOnce(&mut Counters) -> T) -> T {
+    pub(super) fn around<T>(
+        &self,
+        counters: &mut Counters,
+        has_ended: bool,
+        work: impl FnOnce(&mut Counters) -> T,
+    ) -> T {
         let closed = self.version.load(Relaxed) | UNUSABLE;
         self.version.store(closed, Relaxed);
         fence(SeqCst);
         let outcome = work(counters);
-        let mut is_usual = counters.rows.has_started && !counters.instances[0].was_down;
+        let mut is_usual = !has_ended && counters.rows.has_started && !counters.instances[0].was_down;
         for (member, slot) in self.members.iter().zip(&counters.slots) {
             let Reading { value, enabled, running, .. } = slot.baseline;
             member
@@ -96,43 +108,74 @@ impl Quick {
             && self.leader.control(if on { Control::Enable } else { Control::Disable }).is_ok()
     }
 
-    /// The number of rows, if it has written them all.
     #[inline(always)]
-    pub fn read(&self, out: &mut [MaybeUninit<perfev_count>]) -> Option<usize> {
+    pub fn rows(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Whether it has written all rows.
+    #[inline(always)]
+    pub fn read(&self, out: &mut [MaybeUninit<perfev_count>]) -> bool {
         let version = self.version.load(Acquire);
-        let rows = out.get_mut(..self.members.len()).filter(|_| version & UNUSABLE == 0)?;
-        let in_user_space = self.user_reader != 0 && self.user_reader == sys::thread_token();
-        let is_exact = in_user_space && self.read_in_user_space(rows) || self.read_from_kernel(rows);
-        fence(Acquire);
-        (is_exact && self.version.load(Relaxed) == version).then_some(rows.len())
+        let (0, Some(rows)) = (version & UNUSABLE, out.get_mut(..self.rows())) else { return false };
+        (self.is_user_reader() && read_group_in_user_space(&self.members, rows)
+            || self.read_from_kernel(rows))
+            && self.is_still(version)
+    }
+
+    /// As [`Quick::read`] for a single counter, with neither a loop nor a call.
+    #[inline(always)]
+    pub fn read_one_in_user_space(&self, row: &mut MaybeUninit<perfev_count>) -> bool {
+        let (true, [only]) = (self.is_user_reader(), &*self.members) else { return false };
+        let version = self.version.load(Acquire);
+        version & UNUSABLE == 0 && only.read_in_user_space(0, row) && self.is_still(version)
     }
 
     #[inline(always)]
-    fn read_in_user_space(&self, rows: &mut [MaybeUninit<perfev_count>]) -> bool {
-        for (event, row) in rows.iter_mut().enumerate() {
-            let member = &self.members[event];
-            let Some(user) = &member.user else { return false };
-            let Some(now) = user.read() else { return false };
-            if !member.write(event, now, row) {
-                return false;
-            }
-        }
-        true
+    fn is_user_reader(&self) -> bool {
+        self.user_reader == sys::thread_token()
+    }
+
+    #[inline(always)]
+    fn is_still(&self, version: u32) -> bool {
+        fence(Acquire);
+        self.version.load(Relaxed) == version
     }
 
     #[inline(always)]
     fn read_from_kernel(&self, rows: &mut [MaybeUninit<perfev_count>]) -> bool {
-        let mut words = [0u64; HEAD_WORDS + MAX_MEMBERS];
+        let mut buffer = [MaybeUninit::uninit(); HEAD_WORDS + MAX_MEMBERS];
+        let ([first, enabled, running, values @ ..], [leader, ..], [row, ..]) =
+            (self.leader.read_words(&mut buffer), &*self.members, &mut *rows)
+        else {
+            return false;
+        };
         // A single event has its value where a group has its size.
-        let (first_value, len) =
-            if rows.len() == 1 { (0, HEAD_WORDS) } else { (HEAD_WORDS, HEAD_WORDS + rows.len()) };
-        let mut is_exact =
-            self.leader.read(zerocopy::IntoBytes::as_mut_bytes(&mut words), None) == Ok(8 * len);
-        for (event, row) in rows.iter_mut().enumerate() {
-            let now =
-                Reading { value: words[first_value + event], enabled: words[1], running: words[2], lost: 0 };
-            is_exact &= self.members[event].write(event, now, row);
+        let value = *values.first().unwrap_or(first);
+        let is_exact = leader.write(0, Reading { value, enabled: *enabled, running: *running, lost: 0 }, row);
+        if values.len().max(1) != rows.len() || self.members.len() != rows.len() {
+            return false;
+        }
+        let [_, enabled_before, running_before] = &leader.baseline;
+        let times = Reading {
+            enabled: enabled.wrapping_sub(enabled_before.load(Relaxed)),
+            running: running.wrapping_sub(running_before.load(Relaxed)),
+            ..Reading::default()
+        };
+        for event in 1..values.len().min(rows.len()) {
+            let value = values[event].wrapping_sub(self.members[event].baseline[0].load(Relaxed));
+            write_if_exact(event as u32, Reading { value, ..times }, Reading::default(), &mut rows[event]);
         }
         is_exact
     }
+}
+
+#[inline(never)]
+fn read_group_in_user_space(members: &[Member], rows: &mut [MaybeUninit<perfev_count>]) -> bool {
+    for (event, row) in rows.iter_mut().enumerate() {
+        if !members[event].read_in_user_space(event, row) {
+            return false;
+        }
+    }
+    true
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::lock::Mutex;
 use crate::uapi::Attr;
 use std::io::Seek;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::{FromRawFd, RawFd};
 use std::sync::Arc;
 
@@ -85,6 +85,12 @@ impl Fd {
     #[inline(always)]
     pub fn read(&self, into: &mut [u8], offset: Option<u64>) -> SysResult<usize> {
         self.owner.kernel.read(self.raw, into, offset)
+    }
+
+    /// The words that one read gives; none if it fails.
+    #[inline(always)]
+    pub fn read_words<'a>(&self, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
+        self.owner.kernel.read_words(self.raw, room)
     }
 
     /// Waits for room if the descriptor does not block by itself.

@@ -60,12 +60,14 @@ impl FakeEvent {
     /// Appends to the event's ring, around its end. False if there is no room.
     pub fn write(&self, words: &[u64]) -> bool {
         let ring = self.ring.upgrade().unwrap();
-        let (head, tail) =
-            (ring.u64_at(page::DATA_HEAD).load(Acquire), ring.u64_at(page::DATA_TAIL).load(Acquire));
+        let (head, tail) = (
+            ring.control().u64_at(page::DATA_HEAD).load(Acquire),
+            ring.control().u64_at(page::DATA_TAIL).load(Acquire),
+        );
         let fits = (head - tail) as usize + words.as_bytes().len() < ring.len() - process::page_bytes();
         if fits {
             fill(&ring, process::page_bytes(), head, words.as_bytes());
-            ring.u64_at(page::DATA_HEAD).store(head + words.as_bytes().len() as u64, Release);
+            ring.control().u64_at(page::DATA_HEAD).store(head + words.as_bytes().len() as u64, Release);
         }
         fits
     }
@@ -73,8 +75,12 @@ impl FakeEvent {
     /// Appends to the AUX area, and returns the data's offset.
     pub fn write_trace(&self, bytes: &[u8]) -> u64 {
         let ring = self.ring.upgrade().unwrap();
-        let offset = ring.u64_at(page::AUX_HEAD).fetch_add(bytes.len() as u64, Release);
-        assert_eq!(ring.u64_at(page::AUX_TAIL).load(Acquire), offset, "earlier data was not given back");
+        let offset = ring.control().u64_at(page::AUX_HEAD).fetch_add(bytes.len() as u64, Release);
+        assert_eq!(
+            ring.control().u64_at(page::AUX_TAIL).load(Acquire),
+            offset,
+            "earlier data was not given back"
+        );
         fill(&self.aux.upgrade().unwrap(), 0, offset, bytes);
         offset
     }

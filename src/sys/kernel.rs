@@ -3,6 +3,7 @@
 use super::{Mapping, SysResult};
 use crate::uapi::Attr;
 use std::ffi::CStr;
+use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
@@ -59,7 +60,16 @@ pub trait Kernel: Send + Sync {
     fn close(&self, fd: RawFd);
     /// Reads at `offset`, or from the current position.
     fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize>;
-    /// Writes likewise, and raises no signal.
+    /// The words that one read gives; none if it fails.
+    fn read_words<'a>(&self, fd: RawFd, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
+        room.fill(MaybeUninit::new(0));
+        // SAFETY: every word has just been set.
+        let words: &mut [u64] =
+            unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), room.len()) };
+        let filled = self.read(fd, zerocopy::IntoBytes::as_mut_bytes(words), None).unwrap_or(0);
+        &words[..filled / 8]
+    }
+    /// Writes, at `offset` or from the current position, and raises no signal.
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize>;
     /// Returns the id for [`Control::Id`], and otherwise 0.
     fn control(&self, fd: RawFd, request: Control<'_>) -> SysResult<u64>;

@@ -3,6 +3,7 @@
 use super::signals::SignalMask;
 use super::*;
 use crate::uapi::{self, Attr, ioctl};
+use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
@@ -73,6 +74,18 @@ impl Kernel for Linux {
                 }
             },
         )
+    }
+
+    #[inline(always)]
+    fn read_words<'a>(&self, fd: RawFd, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
+        let (start, len) = (room.as_mut_ptr(), size_of_val(room));
+        // SAFETY: `room` is writable for `len` bytes, and the kernel has filled as many of them as it says.
+        unsafe {
+            match direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len]) {
+                Ok(filled) => std::slice::from_raw_parts(start.cast(), filled / 8),
+                Err(_) => &[],
+            }
+        }
     }
 
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {

@@ -2,6 +2,7 @@
 
 use super::{SysResult, epoch, errno, process};
 use crate::uapi::page;
+use std::marker::PhantomData;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -29,13 +30,17 @@ pub struct TimeConversion {
 }
 
 impl TimeConversion {
-    #[inline(always)]
     pub fn nanoseconds(&self, ticks: u64) -> u64 {
-        let ticks = if self.mask == 0 {
-            ticks
-        } else {
-            self.cycles.wrapping_add(ticks.wrapping_sub(self.cycles) & self.mask)
-        };
+        self.scale(if self.mask == 0 { ticks } else { self.widen(ticks) })
+    }
+
+    #[inline(always)]
+    pub(super) fn widen(&self, ticks: u64) -> u64 {
+        self.cycles.wrapping_add(ticks.wrapping_sub(self.cycles) & self.mask)
+    }
+
+    #[inline(always)]
+    pub(super) fn scale(&self, ticks: u64) -> u64 {
         self.zero.wrapping_add(((u128::from(ticks) * u128::from(self.mult)) >> (self.shift & 63)) as u64)
     }
 }
@@ -73,29 +78,46 @@ impl Mapping {
         self.start.wrapping_add(offset)
     }
 
-    /// A field of the control page. Every mapping is at least that long.
     #[inline(always)]
-    fn field<T>(&self, offset: usize) -> *mut T {
+    pub(super) fn control(&self) -> ControlPage<'_> {
+        ControlPage(self.start, PhantomData)
+    }
+
+    /// How a trace's timestamps relate to the records' times, if this control page tells.
+    pub fn time_conversion(&self) -> Option<TimeConversion> {
+        let capabilities = self.control().u64_at(page::CAPABILITIES).load(Relaxed);
+        (capabilities & page::CAP_USER_TIME_ZERO != 0)
+            .then(|| self.control().conversion_with(page::TIME_ZERO, capabilities))
+    }
+}
+
+/// A mapping's first page, in a form that stays in a register. Every mapping is at least that long.
+#[derive(Clone, Copy)]
+pub(super) struct ControlPage<'a>(*mut u8, PhantomData<&'a Mapping>);
+
+impl<'a> ControlPage<'a> {
+    #[inline(always)]
+    fn field<T>(self, offset: usize) -> *mut T {
         const SMALLEST_PAGE: usize = 4096;
         assert!(offset.is_multiple_of(size_of::<T>()) && offset < SMALLEST_PAGE);
-        self.start.wrapping_add(offset).cast()
+        self.0.wrapping_add(offset).cast()
     }
 
     #[inline(always)]
-    pub(super) fn u64_at(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: the pointer is aligned, and mapped for as long as `self` lives.
+    pub fn u64_at(self, offset: usize) -> &'a AtomicU64 {
+        // SAFETY: the pointer is aligned, and mapped for `'a`.
         unsafe { AtomicU64::from_ptr(self.field(offset)) }
     }
 
     #[inline(always)]
-    pub(super) fn u32_at(&self, offset: usize) -> &AtomicU32 {
+    pub fn u32_at(self, offset: usize) -> &'a AtomicU32 {
         // SAFETY: as in `u64_at`.
         unsafe { AtomicU32::from_ptr(self.field(offset)) }
     }
 
-    /// Reads the conversion from a control page, with `zero` taken from the field at that offset.
+    /// Reads the conversion with `zero` taken from the field at that offset.
     #[inline(always)]
-    pub(super) fn conversion_with(&self, zero: usize, capabilities: u64) -> TimeConversion {
+    pub fn conversion_with(self, zero: usize, capabilities: u64) -> TimeConversion {
         const { assert!(page::TIME_SHIFT == page::PMC_WIDTH + 2 && page::TIME_MULT == page::PMC_WIDTH + 4) };
         let packed = self.u64_at(page::PMC_WIDTH).load(Relaxed);
         let short = |field: usize| {
@@ -109,13 +131,6 @@ impl Mapping {
             cycles,
             mask,
         }
-    }
-
-    /// How a trace's timestamps relate to the records' times, if this control page tells.
-    pub fn time_conversion(&self) -> Option<TimeConversion> {
-        let capabilities = self.u64_at(page::CAPABILITIES).load(Relaxed);
-        (capabilities & page::CAP_USER_TIME_ZERO != 0)
-            .then(|| self.conversion_with(page::TIME_ZERO, capabilities))
     }
 }
 

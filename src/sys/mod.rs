@@ -21,7 +21,7 @@ mod user_read;
 mod wake;
 
 pub use descriptors::{Descriptors, Fd, FileKind};
-pub use fork::epoch;
+pub use fork::{epoch, epoch_if_known};
 pub use kernel::{Control, Helper, Kernel, Site};
 pub use linux::Linux;
 pub use mapping::{Mapping, TimeConversion};

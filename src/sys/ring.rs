@@ -25,8 +25,10 @@ impl Ring {
     pub fn new(map: Arc<Mapping>) -> Self {
         let bytes = map.len() - process::page_bytes();
         assert!(bytes.is_power_of_two());
-        let (data, tail) =
-            (map.range(process::page_bytes(), bytes).cast(), map.u64_at(page::DATA_TAIL).load(Relaxed));
+        let (data, tail) = (
+            map.range(process::page_bytes(), bytes).cast(),
+            map.control().u64_at(page::DATA_TAIL).load(Relaxed),
+        );
         Self { data, mask: bytes / 8 - 1, tail, readable_words: 0, map }
     }
 
@@ -50,7 +52,7 @@ impl Ring {
     #[inline]
     pub fn filled(&self) -> usize {
         // A 32-bit kernel's head wraps at 2^32.
-        let bytes = self.map.u64_at(page::DATA_HEAD).load(Acquire).wrapping_sub(self.tail) as u32;
+        let bytes = self.map.control().u64_at(page::DATA_HEAD).load(Acquire).wrapping_sub(self.tail) as u32;
         (bytes as usize / 8).min(self.words())
     }
 
@@ -85,7 +87,7 @@ impl Ring {
         if words != 0 && words <= self.readable_words {
             self.readable_words -= words;
             self.tail = self.tail.wrapping_add(u64::from(words) * 8);
-            self.map.u64_at(page::DATA_TAIL).store(self.tail, Release);
+            self.map.control().u64_at(page::DATA_TAIL).store(self.tail, Release);
         }
     }
 
@@ -118,7 +120,7 @@ pub fn snapshot(
     pause: impl Fn(bool) -> SysResult<u64>,
 ) -> SysResult<()> {
     use zerocopy::IntoBytes;
-    let (head, size) = (map.u64_at(page::DATA_HEAD), map.len() - process::page_bytes());
+    let (head, size) = (map.control().u64_at(page::DATA_HEAD), map.len() - process::page_bytes());
     if head.load(Acquire) == *seen {
         return Ok(());
     }
@@ -144,8 +146,8 @@ pub struct AuxArea {
 
 impl AuxArea {
     pub fn new(fd: &Fd, control: &Arc<Mapping>, bytes: usize) -> SysResult<Self> {
-        control.u64_at(page::AUX_OFFSET).store(control.len() as u64, Relaxed);
-        control.u64_at(page::AUX_SIZE).store(bytes as u64, Relaxed);
+        control.control().u64_at(page::AUX_OFFSET).store(control.len() as u64, Relaxed);
+        control.control().u64_at(page::AUX_SIZE).store(bytes as u64, Relaxed);
         Ok(Self { data: fd.map(control.len(), bytes, true)?, control: Arc::clone(control) })
     }
 
@@ -155,8 +157,8 @@ impl AuxArea {
 
     /// Copies the data that an AUX record announced, and gives it and all before it back.
     pub fn take(&mut self, offset: u64, into: &mut [u8]) {
-        self.control.u64_at(page::AUX_HEAD).load(Acquire);
+        self.control.control().u64_at(page::AUX_HEAD).load(Acquire);
         copy_around(&self.data, 0, offset, into);
-        self.control.u64_at(page::AUX_TAIL).store(offset.wrapping_add(into.len() as u64), Release);
+        self.control.control().u64_at(page::AUX_TAIL).store(offset.wrapping_add(into.len() as u64), Release);
     }
 }

@@ -17,8 +17,17 @@ const NEVER_BLOCKED: [i32; 6] =
 /// Tells live threads apart without a system call; never 0 or 1.
 #[inline(always)]
 pub fn thread_token() -> usize {
-    // SAFETY: the call takes no argument and cannot fail.
-    unsafe { libc::pthread_self() as usize }
+    let token: usize;
+    // SAFETY: each way only reads the thread pointer, which the C library has set.
+    unsafe {
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) token, options(nostack, nomem, preserves_flags));
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) token, options(nostack, readonly, preserves_flags));
+        #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
+        (token = libc::pthread_self() as usize);
+    }
+    token
 }
 
 struct Start {

@@ -16,7 +16,7 @@ impl UserCounter {
     /// `None` if this CPU or event never allows it.
     pub fn new(fd: &Fd) -> SysResult<Option<Self>> {
         let map = fd.map(0, process::page_bytes(), false)?;
-        Ok((cpu::SUPPORTED && map.u64_at(page::CAPABILITIES).load(Relaxed) & NEEDED == NEEDED)
+        Ok((cpu::SUPPORTED && map.control().u64_at(page::CAPABILITIES).load(Relaxed) & NEEDED == NEEDED)
             .then_some(Self(map)))
     }
 
@@ -29,7 +29,8 @@ impl UserCounter {
 
     #[inline(always)]
     fn read_with(&self, counter: impl Fn(u32) -> Option<u64>, ticks: impl Fn() -> u64) -> Option<Reading> {
-        let (map, field) = (&*self.0, |offset: usize| self.0.u64_at(offset).load(Relaxed));
+        let map = self.0.control();
+        let field = |offset: usize| map.u64_at(offset).load(Relaxed);
         loop {
             // The kernel updates the page on this CPU, so only the compiler needs holding back.
             let sequence = map.u32_at(page::LOCK).load(Relaxed);
@@ -40,7 +41,13 @@ impl UserCounter {
             }
             let unused_bits = 64u32.wrapping_sub(field(page::PMC_WIDTH) as u32);
             let raw = (counter(index - 1)? as i64).wrapping_shl(unused_bits).wrapping_shr(unused_bits);
-            let since_update = map.conversion_with(page::TIME_OFFSET, capabilities).nanoseconds(ticks());
+            let (ticks, is_short) = (ticks(), capabilities & page::CAP_USER_TIME_SHORT != 0);
+            let ticks = if is_short {
+                map.conversion_with(page::TIME_OFFSET, capabilities).widen(ticks)
+            } else {
+                ticks
+            };
+            let since_update = map.conversion_with(page::TIME_OFFSET, 0).scale(ticks);
             let reading = Reading {
                 value: field(page::OFFSET).wrapping_add(raw as u64),
                 enabled: field(page::TIME_ENABLED).wrapping_add(since_update),
@@ -149,12 +156,12 @@ mod tests {
 
     fn counter(index: u32, offset: u64) -> UserCounter {
         let map = Mapping::new(None, 0, process::page_bytes(), true).unwrap();
-        map.u32_at(page::INDEX).store(index, Relaxed);
+        map.control().u32_at(page::INDEX).store(index, Relaxed);
         let width_shift_mult = 48 | 1 << 16 | 3 << 32;
         for (field, value) in
             [(page::CAPABILITIES, NEEDED), (page::PMC_WIDTH, width_shift_mult), (page::OFFSET, offset)]
         {
-            map.u64_at(field).store(value, Relaxed);
+            map.control().u64_at(field).store(value, Relaxed);
         }
         UserCounter(Arc::new(map))
     }

@@ -57,7 +57,12 @@ fn system() -> Options {
 /// Each row's value and status.
 fn rows(monitor: &Monitor, by: u32) -> Vec<(u64, u32)> {
     let mut rows = [MaybeUninit::new(perfev_count::default()); 32];
-    let count = monitor.live().unwrap().read(by, &mut rows).unwrap();
+    let quick = monitor
+        .quick()
+        .filter(|_| by == PERFEV_TOTAL)
+        .filter(|quick| quick.read(&mut rows))
+        .map(|quick| quick.rows());
+    let count = quick.unwrap_or_else(|| monitor.live().unwrap().read(by, &mut rows).unwrap());
     copied(rows.as_ptr().cast::<perfev_count>(), count as u32)
         .iter()
         .map(|row| (row.value, row.status))
