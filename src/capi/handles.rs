@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 
 const INDEX_BITS: u32 = if usize::BITS == 32 { 15 } else { 20 };
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
-const CHUNK_SLOTS: usize = 64;
+const CHUNK_SLOTS: usize = 16;
 const CHUNK_COUNT: usize = (INDEX_MASK + 1) / CHUNK_SLOTS;
 /// The last index is never used, and the bits of an index are inverted: so NULL is no handle.
 const MAX_HANDLES: u32 = INDEX_MASK as u32;

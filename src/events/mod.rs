@@ -151,18 +151,22 @@ impl Event {
 
     /// Sets the flags that follow from the parts.
     pub fn derive_flags(&mut self) {
-        type Applies = fn(&Part) -> bool;
-        let derived: [(u64, Applies); 5] = [
-            (PERFEV_EVENT_HARDWARE, |part| part.kind != PmuKind::Software),
-            (PERFEV_EVENT_UNCORE, |part| part.kind == PmuKind::Uncore),
-            (PERFEV_EVENT_AUX, |part| part.kind == PmuKind::Trace),
-            (PERFEV_EVENT_TRACEPOINT, |part| part.attr.kind == TYPE_TRACEPOINT),
-            (PERFEV_EVENT_SAMPLES, |part| part.attr.rate != 0),
-        ];
-        for (flag, applies) in derived {
-            self.flags = self.flags & !flag | if self.parts.iter().any(applies) { flag } else { 0 };
+        self.flags &= !(PERFEV_EVENT_HARDWARE
+            | PERFEV_EVENT_UNCORE
+            | PERFEV_EVENT_AUX
+            | PERFEV_EVENT_TRACEPOINT
+            | PERFEV_EVENT_SAMPLES);
+        for part in &mut self.parts {
+            self.flags |= match part.kind {
+                PmuKind::Software => 0,
+                PmuKind::Uncore => PERFEV_EVENT_HARDWARE | PERFEV_EVENT_UNCORE,
+                PmuKind::Trace => PERFEV_EVENT_HARDWARE | PERFEV_EVENT_AUX,
+                PmuKind::Core | PmuKind::Other => PERFEV_EVENT_HARDWARE,
+            };
+            self.flags |= if part.attr.kind == TYPE_TRACEPOINT { PERFEV_EVENT_TRACEPOINT } else { 0 };
+            self.flags |= if part.attr.rate != 0 { PERFEV_EVENT_SAMPLES } else { 0 };
+            part.attr.fit_size();
         }
-        self.attrs().for_each(Attr::fit_size);
     }
 
     /// Records that the open settled for less.
@@ -193,7 +197,11 @@ impl Events {
         for group in spec::parse(text)? {
             resolver.add_group(&group, keep_absent, first, &mut added)?;
         }
-        self.list.append(&mut added);
+        if first == 0 {
+            self.list = added;
+        } else {
+            self.list.append(&mut added);
+        }
         Ok(first)
     }
 

@@ -39,19 +39,22 @@ pub const SOFTWARE: [(&[&str], &str); 12] = [
 ];
 
 /// By number: a cache's names, and the operations that it has, as bits.
-const CACHES: [(&str, u8); 7] = [
-    ("L1-dcache l1-d l1d L1-data hw-cache-l1d", 0b111),
-    ("L1-icache l1-i l1i L1-instruction hw-cache-l1i", 0b101),
-    ("LLC L2 hw-cache-ll", 0b111),
-    ("dTLB d-tlb Data-TLB hw-cache-dtlb", 0b111),
-    ("iTLB i-tlb Instruction-TLB hw-cache-itlb", 0b001),
-    ("branch bpu btb bpc hw-cache-bpu", 0b001),
-    ("node hw-cache-node", 0b111),
+const CACHES: [(&[&str], u8); 7] = [
+    (&["L1-dcache", "l1-d", "l1d", "L1-data", "hw-cache-l1d"], 0b111),
+    (&["L1-icache", "l1-i", "l1i", "L1-instruction", "hw-cache-l1i"], 0b101),
+    (&["LLC", "L2", "hw-cache-ll"], 0b111),
+    (&["dTLB", "d-tlb", "Data-TLB", "hw-cache-dtlb"], 0b111),
+    (&["iTLB", "i-tlb", "Instruction-TLB", "hw-cache-itlb"], 0b001),
+    (&["branch", "bpu", "btb", "bpc", "hw-cache-bpu"], 0b001),
+    (&["node", "hw-cache-node"], 0b111),
 ];
 /// The first name goes before "-misses", and the second stands alone.
-const OPERATIONS: [&str; 3] =
-    ["load loads read", "store stores write", "prefetch prefetches speculative-read speculative-load"];
-const RESULTS: [&str; 2] = ["refs Reference ops access", "misses miss"];
+const OPERATIONS: [&[&str]; 3] = [
+    &["load", "loads", "read"],
+    &["store", "stores", "write"],
+    &["prefetch", "prefetches", "speculative-read", "speculative-load"],
+];
+const RESULTS: [&[&str]; 2] = [&["refs", "Reference", "ops", "access"], &["misses", "miss"]];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Generic {
@@ -65,14 +68,10 @@ pub enum Generic {
     ImpossibleCache(u64),
 }
 
-fn nth_name(names: &str, index: usize) -> &str {
-    names.split(' ').nth(index).unwrap_or(names)
-}
-
 /// The first of `lists` with a name that `text` starts with as a whole word, and the text after that word.
-fn leading_word<'a, 'l>(text: &'a str, lists: impl Iterator<Item = &'l str>) -> Option<(u64, &'a str)> {
+fn leading_word<'a, 'l>(text: &'a str, lists: impl Iterator<Item = &'l [&'l str]>) -> Option<(u64, &'a str)> {
     lists.zip(0..).find_map(|(names, number)| {
-        names.split(' ').find_map(|name| {
+        names.iter().find_map(|name| {
             let (start, rest) = text.split_at_checked(name.len())?;
             let whole = rest.is_empty() || rest.starts_with('-');
             (whole && start.eq_ignore_ascii_case(name)).then_some((number, rest))
@@ -102,29 +101,33 @@ pub fn raw_number(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
 }
 
-pub fn generic(name: &str) -> Option<Generic> {
-    let listed = |kind: u32, table: &[(&[&str], &'static str)]| {
+/// A generic hardware or software event.
+pub fn listed(name: &str) -> Option<Generic> {
+    let among = |kind: u32, table: &[(&[&str], &'static str)]| {
         let config = table.iter().position(|entry| {
             entry.0.iter().any(|known| known.len() == name.len() && known.eq_ignore_ascii_case(name))
         })?;
         Some(Generic::Known { kind, config: config as u64, description: table[config].1 })
     };
+    among(TYPE_SOFTWARE, &SOFTWARE).or_else(|| among(TYPE_HARDWARE, &HARDWARE))
+}
+
+pub fn generic(name: &str) -> Option<Generic> {
     let raw = || {
         Some(Generic::Known { kind: TYPE_RAW, config: raw_number(name.strip_prefix('r')?)?, description: "" })
     };
-    listed(TYPE_HARDWARE, &HARDWARE)
-        .or_else(|| listed(TYPE_SOFTWARE, &SOFTWARE))
+    listed(name)
         .or_else(|| cache(name))
         .or_else(raw)
         .or_else(|| arm_names::number(name).map(Generic::ArmNumber))
 }
 
 fn cache_name(config: u64) -> Option<String> {
-    let cache = nth_name(CACHES.get(config as usize & 0xff)?.0, 0);
+    let cache = CACHES.get(config as usize & 0xff)?.0[0];
     let operation = OPERATIONS.get(config as usize >> 8 & 0xff)?;
     match config >> 16 {
-        0 => Some(format!("{cache}-{}", nth_name(operation, 1))),
-        1 => Some(format!("{cache}-{}-misses", nth_name(operation, 0))),
+        0 => Some(format!("{cache}-{}", operation[1])),
+        1 => Some(format!("{cache}-{}-misses", operation[0])),
         _ => None,
     }
 }
@@ -145,7 +148,7 @@ pub fn usual_names() -> Vec<String> {
 /// The other spellings.
 pub fn other_names() -> Vec<String> {
     let lists = HARDWARE.iter().chain(&SOFTWARE).flat_map(|entry| entry.0[1..].iter().copied());
-    let caches = CACHES.iter().filter_map(|cache| cache.0.rsplit(' ').next());
+    let caches = CACHES.iter().filter_map(|cache| cache.0.last().copied());
     lists.chain(caches).map(str::to_owned).chain(arm_names::all()).collect()
 }
 

@@ -36,24 +36,24 @@ impl Resolver<'_> {
     pub fn tracepoints(&mut self, system: &Word<'_>, name: &Word<'_>) -> Result<Vec<Event>> {
         // After a generic event, this can only have been meant as modifiers. "node" and "branch" are
         // caches, but the kernel might use such words for a subsystem.
-        if matches!(
-            names::generic(system.text),
-            Some(names::Generic::Known { kind: TYPE_HARDWARE | TYPE_SOFTWARE, .. })
-        ) {
+        if names::listed(system.text).is_some() {
             Modifiers::parse(name, false)?;
             return Err(Error::new(PERFEV_REASON_SYNTAX, libc::EINVAL, "something follows the modifiers")
                 .hint("modifiers come last, and all together: cycles/period=1000/uk")
                 .at(&name.span));
         }
         let mut events = Vec::new();
-        for found_system in self.matching(system.text, None)? {
-            for found_name in self.matching(name.text, Some(&found_system))? {
-                let is_match = is_glob(system.text) || is_glob(name.text);
-                let name = if is_match { format!("{found_system}:{found_name}//") } else { String::new() };
-                events.extend(
-                    self.tracepoint(&found_system, &found_name)?.map(|event| Event { name, ..event }),
-                );
+        if is_glob(system.text) || is_glob(name.text) {
+            for found_system in self.matching(system.text, None)? {
+                for found_name in self.matching(name.text, Some(&found_system))? {
+                    let name = format!("{found_system}:{found_name}//");
+                    events.extend(
+                        self.tracepoint(&found_system, &found_name)?.map(|event| Event { name, ..event }),
+                    );
+                }
             }
+        } else {
+            events = self.tracepoint(system.text, name.text)?.into_iter().collect();
         }
         if events.is_empty() { Err(self.unknown_tracepoint(system, name)?) } else { Ok(events) }
     }

@@ -16,10 +16,11 @@ fn bad_term(term: &Term<'_>, message: String) -> Error {
 }
 
 pub fn number_of(term: &Term<'_>) -> Result<u64> {
-    let key = quote(term.key.text);
-    let value = term.value.as_ref().ok_or_else(|| bad_term(term, format!("the term {key} needs a value")))?;
+    let key = || quote(term.key.text);
+    let value =
+        term.value.as_ref().ok_or_else(|| bad_term(term, format!("the term {} needs a value", key())))?;
     parse_number(value.text).ok_or_else(|| {
-        bad_term(term, format!("the term {key} needs a number, not {}", quote(value.text)))
+        bad_term(term, format!("the term {} needs a number, not {}", key(), quote(value.text)))
             .hint("numbers are decimal, or hexadecimal after 0x, and fit 64 bits")
     })
 }

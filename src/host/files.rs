@@ -3,10 +3,11 @@
 use crate::abi::PERFEV_REASON_HOST_FILE;
 use crate::error::{Errno, Error, OsError, Result, quote};
 use crate::sort::sort_by;
+use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Room for the largest that procfs has: the mappings of a process at its limit.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -15,6 +16,18 @@ const MAX_VALUE_BYTES: u64 = 64 << 10;
 
 pub fn errno_of(error: io::Error) -> Errno {
     error.raw_os_error().unwrap_or(libc::EINVAL)
+}
+
+/// As `join` for each name, in one allocation. No name can make it absolute.
+pub fn below(folder: &Path, names: &[&str]) -> PathBuf {
+    let len = folder.as_os_str().len() + names.iter().map(|name| name.len() + 1).sum::<usize>();
+    let mut path = OsString::with_capacity(len);
+    path.push(folder);
+    for name in names {
+        path.push("/");
+        path.push(name);
+    }
+    path.into()
 }
 
 /// Does not wait if the path turns out to be a pipe.

@@ -67,10 +67,10 @@ impl Field {
 
     /// Spreads a value over the field's bits, from the lowest up; `None` if it is too wide.
     pub fn spread(&self, mut value: u64) -> Option<u64> {
-        let mut spread = 0;
-        for bit in (0..64).filter(|bit| self.mask >> bit & 1 == 1) {
-            spread |= (value & 1) << bit;
-            value >>= 1;
+        let (mut spread, mut bits) = (0, self.mask);
+        while value != 0 && bits != 0 {
+            spread |= (value & 1) << bits.trailing_zeros();
+            (value, bits) = (value >> 1, bits & (bits - 1));
         }
         (value == 0).then_some(spread)
     }
@@ -111,7 +111,7 @@ pub(super) fn is_plain_name(name: &str) -> bool {
 
 impl Pmu {
     fn read(&self, folder: &str, name: &str) -> Result<Option<(PathBuf, String)>> {
-        let path = self.folder.join(folder).join(name);
+        let path = files::below(&self.folder, &[folder, name]);
         Ok(if is_plain_name(name) { files::optional_value(&path)?.map(|text| (path, text)) } else { None })
     }
 
@@ -173,8 +173,8 @@ impl Host {
     }
 
     pub fn pmu(&self, name: &str) -> Result<Option<Pmu>> {
-        let folder = self.pmu_folder().join(name);
-        let type_file = folder.join("type");
+        let folder = files::below(&self.pmu_folder(), &[name]);
+        let type_file = files::below(&folder, &["type"]);
         let Some(text) = (if is_plain_name(name) { files::optional_value(&type_file)? } else { None }) else {
             return Ok(None);
         };

@@ -94,13 +94,13 @@ impl Host {
         Ok(mount)
     }
 
-    /// A file below `events`; `None` if tracefs lacks it.
+    /// A file by the names on the way to it; `None` if tracefs lacks it.
     fn trace_file<T>(
         &self,
-        name: &str,
+        names: &[&str],
         read: fn(&Path) -> std::result::Result<T, Errno>,
     ) -> Result<Option<T>> {
-        let below = |mount: &Path| mount.join(format!("events/{name}"));
+        let below = |mount: &Path| files::below(mount, names);
         // The first guess is nearly always right, and then costs no look at the mount.
         if let Some(Ok(content)) = self.mount_points().next().map(|mount| read(&below(&mount))) {
             return Ok(Some(content));
@@ -114,29 +114,30 @@ impl Host {
     }
 
     pub fn tracepoint_id(&self, system: &str, name: &str) -> Result<Option<u64>> {
-        let file = format!("{system}/{name}/id");
+        let file = ["events", system, name, "id"];
         let text = if is_plain_name(system) && is_plain_name(name) {
             self.trace_file(&file, files::read_value)?
         } else {
             None
         };
         text.map(|text| {
-            parse_number(&text).ok_or_else(|| files::malformed(Path::new(&file), &text, "a number"))
+            parse_number(&text).ok_or_else(|| files::malformed(Path::new(&file.join("/")), &text, "a number"))
         })
         .transpose()
     }
 
     /// A file such as `sched/sched_switch/format` or `header_page`.
     pub fn trace_text(&self, name: &str) -> Option<String> {
-        let bytes = self.trace_file(name, files::read_all).ok()??;
+        let bytes = self.trace_file(&["events", name], files::read_all).ok()??;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The subsystems, or with `system` its tracepoints.
     pub fn trace_names(&self, system: Option<&str>) -> Result<Vec<String>> {
         let wanted = system.is_none_or(is_plain_name);
-        let mut names = if wanted { self.trace_file(system.unwrap_or(""), files::list)? } else { None }
-            .unwrap_or_default();
+        let mut names =
+            if wanted { self.trace_file(&["events", system.unwrap_or("")], files::list)? } else { None }
+                .unwrap_or_default();
         names.retain(|name| !["enable", "filter", "header_page", "header_event"].contains(&name.as_str()));
         Ok(names)
     }

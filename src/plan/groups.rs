@@ -171,8 +171,10 @@ fn place(
         (options.scope.is_cpu_wide() || options.cpus.is_some(), false, false);
     for (position, &(index, part_index)) in parts.iter().enumerate() {
         let (event, part) = (&events[index], &events[index].parts[part_index]);
-        if options.scope != Scope::System && (part.kind == PmuKind::Uncore || event.class == Class::Tick) {
-            let problem = if event.class == Class::Tick {
+        if options.scope != Scope::System
+            && (part.kind == PmuKind::Uncore || matches!(event.class, Class::Tick))
+        {
+            let problem = if matches!(event.class, Class::Tick) {
                 "fires on one CPU, whatever runs there"
             } else {
                 "counts for a whole package or device"
@@ -192,7 +194,7 @@ fn place(
         group.is_uncore |= part.kind == PmuKind::Uncore;
         // The kernel maps no ring for an inherited event that is not tied to a CPU.
         by_cpu |= uses_ring || part.needs_cpu;
-        on_one_cpu |= event.class == Class::Tick;
+        on_one_cpu |= matches!(event.class, Class::Tick);
         per_package |= event.has(PERFEV_EVENT_PER_PACKAGE);
     }
     if by_cpu {

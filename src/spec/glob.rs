@@ -1,7 +1,7 @@
 //! Shell-style patterns: `*`, `?`, `[a-c]` and `[!a-c]`.
 
 pub fn is_glob(text: &str) -> bool {
-    text.contains(['*', '?', '['])
+    text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'['))
 }
 
 /// Backtracks to the last star only, so the time is at most the product of the two lengths.

@@ -41,6 +41,7 @@ pub(super) fn syntax(span: &Span, message: impl Into<Cow<'static, str>>) -> Erro
     Error::new(PERFEV_REASON_SYNTAX, libc::EINVAL, message).at(span)
 }
 
+#[inline(always)]
 pub(super) fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '*' | '?' | '[' | ']' | '!')
 }
@@ -56,14 +57,17 @@ impl<'a> Parser<'a> {
         &self.text[self.at..]
     }
 
+    /// For an ASCII character.
     fn eat(&mut self, c: char) -> bool {
-        let found = self.rest().starts_with(c);
+        let found = self.text.as_bytes().get(self.at).is_some_and(|&byte| char::from(byte) == c);
         self.at += usize::from(found);
         found
     }
 
     fn skip_blanks(&mut self) {
-        self.take_while(char::is_whitespace);
+        if !self.text.as_bytes().get(self.at).is_none_or(u8::is_ascii_graphic) {
+            self.take_while(char::is_whitespace);
+        }
     }
 
     fn take_while(&mut self, wanted: fn(char) -> bool) -> Word<'a> {
@@ -72,9 +76,17 @@ impl<'a> Parser<'a> {
         Word { text: &self.text[start..self.at], span: start..self.at }
     }
 
+    /// It may be empty.
+    fn any_word(&mut self) -> Word<'a> {
+        let start = self.at;
+        self.at +=
+            self.text.as_bytes()[start..].iter().take_while(|&&byte| is_word_char(byte.into())).count();
+        Word { text: &self.text[start..self.at], span: start..self.at }
+    }
+
     fn unexpected(&self, wanted: &str) -> Error {
         let mut ahead = *self;
-        let word = ahead.take_while(is_word_char).text;
+        let word = ahead.any_word().text;
         let width = word.len().max(self.rest().chars().next().map_or(0, char::len_utf8));
         let found = if width == 0 { "the end".to_owned() } else { quote(&self.rest()[..width]) };
         syntax(
@@ -88,13 +100,13 @@ impl<'a> Parser<'a> {
     }
 
     fn word(&mut self, wanted: &str) -> Result<Word<'a>> {
-        let word = self.take_while(is_word_char);
+        let word = self.any_word();
         if word.text.is_empty() { Err(self.unexpected(wanted)) } else { Ok(word) }
     }
 
     fn number(&mut self, wanted: &str) -> Result<u64> {
         let before = *self;
-        parse_number(self.take_while(is_word_char).text).ok_or_else(|| {
+        parse_number(self.any_word().text).ok_or_else(|| {
             before.unexpected(wanted).hint("numbers are decimal, or hexadecimal after 0x, and fit 64 bits")
         })
     }
@@ -113,7 +125,7 @@ impl<'a> Parser<'a> {
 
     fn group(&mut self) -> Result<Group<'a>> {
         let mut ahead = *self;
-        ahead.take_while(is_word_char); // perf lets a group have a name, which means nothing here
+        ahead.any_word(); // perf lets a group have a name, which means nothing here
         if !ahead.eat('{') {
             return Ok(Group { members: vec![self.item()?], braced: false, modifiers: Modifiers::default() });
         }
@@ -205,7 +217,7 @@ impl<'a> Parser<'a> {
         let mut ahead = *self;
         let mut access = None;
         if ahead.eat(':') && ahead.rest().starts_with(['r', 'w', 'x']) {
-            let word = ahead.take_while(is_word_char);
+            let word = ahead.any_word();
             if word.text.len() != "rwx".chars().filter(|&letter| word.text.contains(letter)).count() {
                 return Err(syntax(&word.span, format!("{} is not a kind of access", quote(word.text)))
                     .hint("give r, w or x, each at most once"));
@@ -231,7 +243,7 @@ impl<'a> Parser<'a> {
         let start = self.at;
         for (colon, _) in self.rest().match_indices(':').filter(|&(colon, _)| colon > 0) {
             let mut ahead = Self { at: start + colon + 1, ..*self };
-            if let Some(offset) = parse_number(ahead.take_while(is_word_char).text) {
+            if let Some(offset) = parse_number(ahead.any_word().text) {
                 *self = ahead;
                 return Ok(Head::Probe {
                     user: true,

@@ -118,8 +118,9 @@ impl Attr {
     }
 
     pub fn shortest_size(&self) -> usize {
-        let used = self.as_bytes().iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        Self::KNOWN_SIZES.into_iter().find(|&size| size >= used).unwrap_or(used.next_multiple_of(8))
+        let (words, _) = self.as_bytes().as_chunks::<8>();
+        let used = words.iter().rposition(|&word| word != [0; 8]).map_or(0, |last| 8 * (last + 1));
+        Self::KNOWN_SIZES.into_iter().find(|&size| size >= used).unwrap_or(used)
     }
 
     pub fn has(&self, flags: u64) -> bool {
