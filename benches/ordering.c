@@ -96,6 +96,16 @@ static void merge(uint64_t *sum) {
     }
 }
 
+// A kernel's ring is not quite in order, so a merge that is right must first look at every record's time.
+static void check_order(void) {
+    for (int ring = 0; ring < n_rings; ring++) {
+        uint64_t newest = 0;
+        for (const record *at = cursors[ring].next; at < cursors[ring].end;
+             at = (const record *)((const char *)at + at->header.size))
+            CHECK(at->time >= newest), newest = at->time;
+    }
+}
+
 static perfev_monitor *open_fake(int rings) {
     char root[] = "/tmp/perfev-bench-XXXXXX", script[256];
     CHECK(mkdtemp(root));
@@ -137,12 +147,13 @@ void bench_order(void) {
     static const int RINGS[] = {8, 64, 256};
     for (int burst = 1; burst <= 64; burst *= 64)
         for (int i = 0; i < LENGTH(RINGS); i++) {
-            double best[MAX_CONTENDERS] = {0};
+            double best[MAX_CONTENDERS] = {0}, checking = 0;
             for (int set = 0; set < 6; set++) {
                 perfev_monitor *monitor = open_fake(RINGS[i]);
                 for (uint64_t round = 0, time = 0; round < 6; round++) {
                     uint64_t expected = fill(&time, burst), sums[2] = {0};
                     CHECK(!perfev_flush(monitor));
+                    if (round % 3 == 2) TIME(checking, RECORDS, check_order());
                     if (round % 2) TIME(best[LIMIT], RECORDS, merge(&sums[LIMIT]));
                     TIME(best[OURS], RECORDS, perfev_drain(monitor, 0, on_record, &sums[OURS]));
                     if (round % 2 == 0) TIME(best[LIMIT], RECORDS, merge(&sums[LIMIT]));
@@ -154,5 +165,7 @@ void bench_order(void) {
             snprintf(work, sizeof work, "order %d rings, %s", RINGS[i],
                      burst == 1 ? "at random" : "in bursts of 64");
             put_row(work, "ns", best);
+            best[LIMIT] += checking;
+            put_row("  if the limit first checks each ring's order", "ns", best);
         }
 }

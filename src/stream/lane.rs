@@ -108,8 +108,13 @@ impl Lane {
                     self.in_sequence_from = entries.len();
                     late += u64::from(time < delivered);
                 }
-                position = position.wrapping_add(words.len() as u32);
-                run = &run[words.len()..];
+                let mut indexed = words.len();
+                if record::kind(words[0]) == PERFEV_RECORD_SAMPLE && run.get(indexed) == Some(&words[0]) {
+                    let after = position.wrapping_add(indexed as u32);
+                    indexed += index_like(entries, &run[indexed..], after, time_word, &mut newest);
+                }
+                position = position.wrapping_add(indexed as u32);
+                run = &run[indexed..];
             }
         }
         self.scanned = position;
@@ -148,7 +153,7 @@ impl Lane {
         if self.next + skipped < self.due { Some(self.upcoming[skipped].time) } else { None }
     }
 
-    /// Starts to load what [`Lane::pass_next`] needs.
+    /// Starts to load what [`Lane::step`] needs.
     #[inline(always)]
     pub fn prefetch(&self) {
         prefetch(std::ptr::from_ref(&self.ring).cast());
@@ -159,18 +164,25 @@ impl Lane {
         self.entries.get(self.next).map(|entry| entry.time)
     }
 
-    /// Passes the next record on. `ring` is this lane's number.
+    /// Moves past the next record, and returns its position.
     #[inline(always)]
-    pub fn pass_next(
+    pub fn step(&mut self) -> u32 {
+        let position = self.upcoming[0].position;
+        self.next += 1;
+        self.upcoming = [self.upcoming[1], self.upcoming_at(self.next + 1)];
+        position
+    }
+
+    /// Passes on the record that was just stepped over. `ring` is this lane's number.
+    #[inline(always)]
+    pub fn pass_at(
         &mut self,
+        position: u32,
         ring: usize,
         ledger: &mut Ledger,
         scratch: &mut Vec<u64>,
         sink: &mut impl Sink,
     ) -> Flow {
-        let position = self.upcoming[0].position;
-        self.next += 1;
-        self.upcoming = [self.upcoming[1], self.upcoming_at(self.next + 1)];
         // With many rings, the CPU cannot follow that many streams by itself.
         self.ring.prefetch(position.wrapping_add(PREFETCH_WORDS / 8));
         prefetch(self.entries.as_ptr().wrapping_add(self.next + PREFETCH_ENTRIES).cast());
@@ -203,7 +215,10 @@ impl Lane {
             run => (run, self.ring.words() / 8),
         };
         let flow = match ledger.pass_all(ring, &run[..run.len().min(readable).min(len)], sink) {
-            (0, _) => self.pass_next(ring, ledger, scratch, sink),
+            (0, _) => {
+                self.step();
+                self.pass_at(start, ring, ledger, scratch, sink)
+            }
             (walked, flow) => {
                 let entries = &self.entries[self.next..][..count];
                 self.next += if walked == len {
@@ -294,6 +309,34 @@ impl Lane {
             sink,
         );
     }
+}
+
+/// Indexes the samples that `run` starts with, while they have one header and rising times, and returns their
+/// length in words. Guessing the header frees each load from waiting for the one before it.
+#[inline(never)]
+fn index_like(
+    entries: &mut Vec<Entry>,
+    run: &[u64],
+    start: u32,
+    time_word: usize,
+    newest: &mut u64,
+) -> usize {
+    let (head, len) = (run[0], record::size(run[0]) / 8);
+    let (mut rest, mut position, mut last) = (run, start, *newest);
+    while time_word < len
+        && let Some((words, after)) = rest.split_at_checked(len)
+        && words[0] == head
+        && words[time_word] >= last
+    {
+        prefetch(words.as_ptr().wrapping_add(PREFETCH_WORDS as usize));
+        prefetch(entries.as_ptr().wrapping_add(entries.len() + 8 * PREFETCH_ENTRIES).cast());
+        prefetch_after(words.as_ptr(), len);
+        last = words[time_word];
+        entries.push(Entry { time: last, position, floor: position });
+        (rest, position) = (after, position.wrapping_add(len as u32));
+    }
+    *newest = last;
+    run.len() - rest.len()
 }
 
 /// The kernel takes a record's time before its room, and an interrupt can write in between.

@@ -17,6 +17,8 @@ const LONGEST_SETTLE_NS: u64 = 10_000_000;
 const EXHAUSTED: u64 = u64::MAX;
 /// After this many wins in a row, a ring delivers up to the runner-up without touching the tree.
 const STREAK: u32 = 4;
+/// This many lanes stay in the first cache.
+const CACHED_LANES: usize = 64;
 
 pub struct Order {
     settle_ns: u64,
@@ -154,16 +156,21 @@ impl Merge<'_> {
                 let own = seconds[slot];
                 winner = replay(tree, leaf, own);
                 streak = (streak + 1) * u32::from(winner == own);
-                if let Some(&next) = self.active.get(keys.slot(winner)) {
+                if slots > CACHED_LANES
+                    && let Some(&next) = self.active.get(keys.slot(winner))
+                {
                     self.lanes[next].prefetch();
                 }
-                self.lanes[ring].pass_next(ring, ledger, scratch, sink)?;
-                self.lanes[ring].release_now_and_then();
-            } else {
                 let lane = &mut self.lanes[ring];
+                let position = lane.step();
+                seconds[slot] = keys.of(lane.due_time(1), slot);
+                lane.pass_at(position, ring, ledger, scratch, sink)?;
+                lane.release_now_and_then();
+            } else {
                 let runner_up = std::iter::successors(Some(leaf), |node| Some(node / 2))
                     .take_while(|&node| node != 0)
                     .fold(EXHAUSTED, |least, node| least.min(tree[node]));
+                let lane = &mut self.lanes[ring];
                 while winner < runner_up {
                     let (last, flow) = lane.pass_run(keys.time(runner_up), ring, ledger, scratch, sink);
                     self.last = keys.of(Some(last), slot);
@@ -171,8 +178,8 @@ impl Merge<'_> {
                     winner = keys.of(lane.due_time(0), slot);
                 }
                 (winner, streak) = (replay(tree, leaf, winner), 0);
+                seconds[slot] = keys.of(lane.due_time(1), slot);
             }
-            seconds[slot] = keys.of(self.lanes[ring].due_time(1), slot);
         }
         Ok(())
     }
