@@ -256,6 +256,7 @@ pub unsafe fn options(pointer: *const perfev_opts) -> Result<(Options, *const pe
             optional_text(cgroup, "cgroup")?,
         )
     };
+    crate::sys::check_room(pids.len(), 32)?; // they are copied, sorted and copied again
     let (scope, pids, cpus, cgroup) =
         (Scope::from_abi(scope)?, pids.to_vec(), cpus.map(str::to_owned), cgroup.map(str::to_owned));
     let options = Options {

@@ -152,6 +152,8 @@ pub extern "C" fn perfev_events_get(events: *const perfev_events, index: usize) 
             Error::argument(format!("there is no event {index}: the list has {}", events.list.len()))
         })?;
         let version = if object.is_borrowed { object.shared.version() } else { 0 };
+        arena.reserve()?;
+        crate::sys::check_room(event.parts.iter().map(|part| part.ids.len()).sum(), size_of::<u64>())?;
         let address = views
             .entry((version, index))
             .or_insert_with(|| views::event(event, &events.host, arena).expose_provenance());

@@ -97,7 +97,7 @@ pub unsafe extern "C" fn perfev_open_events(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
-            let events = sound_pin::<EventsObject>(events)?.object().shared.lock().clone();
+            let events = sound_pin::<EventsObject>(events)?.object().shared.lock().try_clone()?;
             Monitor::open(Descriptors::real(), events, arguments::options(opts)?.0).map(MonitorObject::new)
         })
     })

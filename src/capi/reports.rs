@@ -161,7 +161,8 @@ pub unsafe extern "C" fn perfev_report_add(
 pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> *const perfev_row {
     pointer_from(report, |object: &ReportObject| {
         let State { report, rows: (arena, known), .. } = &mut *object.0.lock();
-        if let (false, Some((row, texts))) = (known.contains_key(&rank), report.row(rank)) {
+        if let (false, Some((row, texts))) = (known.contains_key(&rank), report.row(rank)?) {
+            arena.reserve()?;
             let (n_values, values) =
                 (texts.len() as u32, arena.array(texts.iter().map(|text| text.as_ptr()).collect()));
             arena.array(texts);
@@ -197,7 +198,7 @@ pub extern "C" fn perfev_report_resolve(
 ) -> *const perfev_location {
     pointer_from(report, |object: &ReportObject| {
         let State { report, location, .. } = &mut *object.0.lock();
-        let found = report.resolve(pid, addr);
+        let found = report.resolve(pid, addr)?;
         let (size, file, symbol) =
             (size_field::<perfev_location>(), found.file.as_ptr(), found.symbol.as_ptr());
         Ok(ptr::from_ref(location.insert(perfev_location {

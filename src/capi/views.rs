@@ -1,9 +1,10 @@
 //! The library's own data as C structs, together with the memory that their pointers point into.
 
 use crate::abi::*;
-use crate::error::{Detail, Result, one_line};
+use crate::error::{Detail, Result, one_line, reserve};
 use crate::events::{Event, Part};
 use crate::host::{Host, Pmu, PmuKind, TraceField, parse_trace_fields};
+use crate::sys::check_memory;
 use std::any::Any;
 use std::ffi::c_char;
 use std::ptr;
@@ -16,6 +17,11 @@ pub struct Arena(Vec<Box<dyn Any>>);
 unsafe impl Send for Arena {}
 
 impl Arena {
+    /// For the arrays of one view.
+    pub fn reserve(&mut self) -> Result<()> {
+        check_memory().and_then(|()| reserve(&mut self.0, 64, "a struct for the caller"))
+    }
+
     pub fn array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
         let start = items.as_ptr();
         self.0.push(Box::new(items));

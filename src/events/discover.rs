@@ -35,7 +35,7 @@ impl Resolver<'_> {
         }
         match self.discover_tracepoints(&wanted, &mut found) {
             // Only a pattern that asks for tracepoints fails for want of them.
-            Err(error) if glob.contains(':') => return Err(error),
+            Err(error) if glob.contains(':') || error.errno == libc::ENOMEM => return Err(error),
             _ => {}
         }
         let named = |(name, mut event): (String, Event)| {
@@ -63,6 +63,7 @@ impl Resolver<'_> {
                 if !event.params.is_empty() {
                     event.error = Some(terms::missing_params(&event.params));
                 }
+                check_growth(found.len())?;
                 found.push((name, event));
             }
         }
@@ -78,6 +79,7 @@ impl Resolver<'_> {
             for name in self.host.trace_names(Some(&system))? {
                 let full_name = format!("{system}:{name}");
                 if wanted(&full_name) || wanted(&name) {
+                    check_growth(found.len())?;
                     found.extend(self.tracepoint(&system, &name)?.map(|event| (full_name, event)));
                 }
             }

@@ -19,17 +19,21 @@ pub use origins::catalog_of;
 pub use pmus::family;
 
 use crate::abi::*;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, reserve};
 use crate::host::{CpuSet, Host, Pmu, PmuKind};
 use crate::lock::Mutex;
 use crate::record::Filter;
 use crate::spec::{self, Span};
+use crate::sys::check_room;
 use crate::uapi::*;
 use resolve::Resolver;
 use std::ffi::CString;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+/// About twice what `make bench` measures.
+const BYTES_FOR_EACH_PART: usize = 4096;
 
 #[derive(Clone, Default)]
 pub struct Events {
@@ -193,6 +197,8 @@ impl Events {
     /// Returns the first new index. With `keep_absent`, an event that this machine lacks is added with its
     /// error, for the open to judge.
     pub fn add(&mut self, text: &str, keep_absent: bool) -> Result<usize> {
+        const TREE_BYTES_FOR_EACH_OF_TEXT: usize = 320;
+        check_room(text.len().min(PERFEV_MAX_SPEC_BYTES as usize), TREE_BYTES_FOR_EACH_OF_TEXT)?;
         let (first, mut resolver, mut added) = (self.list.len(), Resolver::new(&self.host), Vec::new());
         for group in spec::parse(text)? {
             resolver.add_group(&group, keep_absent, first, &mut added)?;
@@ -200,9 +206,18 @@ impl Events {
         if first == 0 {
             self.list = added;
         } else {
+            self.make_room(added.len())?;
             self.list.append(&mut added);
         }
         Ok(first)
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        reserve(&mut self.list, more, "the list of events")
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        check_room_for(&self.list).map(|()| self.clone())
     }
 
     pub fn add_attr(&mut self, name: Option<&str>, attr: Attr, leader: Option<usize>) -> Result<usize> {
@@ -219,6 +234,7 @@ impl Events {
         event.name = name.map_or_else(|| name_of(&attr), str::to_owned);
         (event.class, event.leader) = (Class::RawAttr, leader.unwrap_or(index));
         event.derive_flags();
+        self.make_room(1)?;
         self.list.push(event);
         Ok(index)
     }
@@ -227,6 +243,7 @@ impl Events {
     pub fn discover(&mut self, glob: &str) -> Result<usize> {
         let found = Resolver::new(&self.host).discover(glob)?;
         let (first, count) = (self.list.len(), found.len());
+        self.make_room(count)?;
         self.list.extend((first..).zip(found).map(|(leader, event)| Event { leader, ..event }));
         Ok(count)
     }
@@ -258,6 +275,16 @@ impl SharedEvents {
     pub fn version(&self) -> u64 {
         self.version.load(SeqCst)
     }
+}
+
+/// Refuses if memory lacks the room to copy, plan and open these.
+pub fn check_room_for(events: &[Event]) -> Result<()> {
+    check_room(events.iter().map(|event| event.parts.len().max(1)).sum(), BYTES_FOR_EACH_PART)
+}
+
+/// For a list that is about to grow by one: the check is made each time that it doubles.
+fn check_growth(len: usize) -> Result<()> {
+    if len.is_power_of_two() { check_room(len, BYTES_FOR_EACH_PART) } else { Ok(()) }
 }
 
 pub fn check_count(count: usize) -> Result<()> {

@@ -46,6 +46,7 @@ impl Resolver<'_> {
         if is_glob(system.text) || is_glob(name.text) {
             for found_system in self.matching(system.text, None)? {
                 for found_name in self.matching(name.text, Some(&found_system))? {
+                    check_growth(events.len())?;
                     let name = format!("{found_system}:{found_name}//");
                     events.extend(
                         self.tracepoint(&found_system, &found_name)?.map(|event| Event { name, ..event }),

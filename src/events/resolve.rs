@@ -65,6 +65,7 @@ impl<'h> Resolver<'h> {
             for mut event in events {
                 let index = first + added.len();
                 check_count(index + 1).map_err(|error| error.at(&item.span))?;
+                check_growth(added.len())?;
                 event.leader = if group.braced { leader } else { index };
                 // The kernel pins, or makes exclusive, only a whole group, and through its leader.
                 let shared =

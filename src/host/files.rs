@@ -3,6 +3,7 @@
 use crate::abi::PERFEV_REASON_HOST_FILE;
 use crate::error::{Errno, Error, OsError, Result, quote};
 use crate::sort::sort_by;
+use crate::sys::check_room;
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
@@ -15,7 +16,11 @@ const USUAL_VALUE_BYTES: usize = 256;
 const MAX_VALUE_BYTES: u64 = 64 << 10;
 
 pub fn errno_of(error: io::Error) -> Errno {
-    error.raw_os_error().unwrap_or(libc::EINVAL)
+    error.raw_os_error().unwrap_or(if error.kind() == io::ErrorKind::OutOfMemory {
+        libc::ENOMEM
+    } else {
+        libc::EINVAL
+    })
 }
 
 /// As `join` for each name, in one allocation. No name can make it absolute.
@@ -72,8 +77,12 @@ pub fn optional_value(path: &Path) -> Result<Option<String>> {
 
 /// The names in a folder, with numbers in their natural order.
 pub fn list(folder: &Path) -> std::result::Result<Vec<String>, Errno> {
+    const BYTES_FOR_EACH_NAME: usize = 128;
     let mut names = Vec::new();
     for entry in std::fs::read_dir(folder).map_err(errno_of)? {
+        if names.len().is_power_of_two() {
+            check_room(names.len(), BYTES_FOR_EACH_NAME).map_err(|_| libc::ENOMEM)?;
+        }
         names.extend(entry.map_err(errno_of)?.file_name().into_string());
     }
     sort_by(&mut names, |a, b| natural_key(a).cmp(&natural_key(b)));

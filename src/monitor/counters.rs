@@ -210,7 +210,7 @@ impl Counters {
         if !out.is_empty() {
             self.refresh()?;
         }
-        let rows = self.rows.write(by & !PERFEV_AND_RESET, &self.instances, &self.slots, out);
+        let rows = self.rows.write(by & !PERFEV_AND_RESET, &self.instances, &self.slots, out)?;
         if by & PERFEV_AND_RESET != 0 && rows <= out.len() {
             self.move_baseline();
         }

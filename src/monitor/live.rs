@@ -80,6 +80,7 @@ fn targets(options: &Options, host: &Host) -> Vec<i32> {
 
 /// Those of earlier descriptors stay, since their records may still be on their way or in a file.
 fn read_ids(counters: &Counters, events: &mut [Event]) -> Result<()> {
+    sys::check_room(counters.slots.len(), 64)?; // a growing vector, and its sort
     for (instance, member, fd) in counters.descriptors() {
         let id = fd
             .control(Control::Id)
@@ -98,6 +99,7 @@ impl Live {
     ) -> Result<(Arc<Self>, Option<Consumer>)> {
         let Events { host, mut list } = events;
         crate::events::check_count(list.len())?;
+        crate::events::check_room_for(&list)?;
         let (pids, tally) = (targets(&options, &host), Arc::<Tally>::default());
         let cgroup = options.cgroup.as_deref().map(|name| {
             descriptors
@@ -341,18 +343,18 @@ impl Live {
         let Some(tap) = self.tap.as_ref().filter(|_| self.synthesis_due.swap(false, SeqCst)) else {
             return enable();
         };
-        let mut records = Vec::new();
-        if self.pids.iter().any(|&pid| pid == process::id() || pid == process::thread_id()) {
-            self.synthesize(&mut records);
-            tap.inbox.lock().records = records;
-            return enable();
-        }
-        // No pass may deliver a sample before these records are there.
-        let _no_pass = tap.synthesis.lock();
-        enable()?;
-        self.synthesize(&mut records);
-        tap.inbox.lock().records = records;
-        Ok(())
+        let synthesize = || {
+            let mut records = Vec::new();
+            self.synthesize(&mut records).map(|()| tap.inbox.lock().records = records)
+        };
+        let outcome = if self.pids.iter().any(|&pid| pid == process::id() || pid == process::thread_id()) {
+            synthesize().and_then(|()| enable())
+        } else {
+            // No pass may deliver a sample before these records are there.
+            let _no_pass = tap.synthesis.lock();
+            enable().and_then(|()| synthesize())
+        };
+        outcome.inspect_err(|_| self.synthesis_due.store(true, SeqCst))
     }
 
     pub(super) fn set_poll_timer(&self) {

@@ -19,6 +19,10 @@ use std::sync::Arc;
 /// A process whose threads keep coming is attached to again, within both of these.
 const ATTACH_TRIES: usize = 200;
 const ATTACH_MS: i32 = 1000;
+/// That of a process's descriptors.
+const FIRST_TABLE_SIZE: usize = 64;
+/// About twice what `make bench` measures.
+const BYTES_FOR_EACH_DESCRIPTOR: usize = 640;
 
 /// The kernel's no.
 pub struct Refusal {
@@ -198,6 +202,12 @@ impl Opener<'_> {
     ) -> std::result::Result<(), Failure> {
         let cpus = group.cpus.as_ref().map_or(&[-1][..], |cpus| cpus.as_slice());
         let wanted = self.threads.len() * cpus.len() * group.members.len();
+        // No more can be opened than the limit allows, and that has a better message.
+        let total = counters.slots.len() + wanted;
+        if total > FIRST_TABLE_SIZE {
+            sys::check_room((total as u64).min(process::fd_limit()) as usize, BYTES_FOR_EACH_DESCRIPTOR)
+                .map_err(Failure::Planning)?;
+        }
         let mut table_grown = false;
         for &tid in &self.threads {
             for &cpu in cpus {
@@ -239,7 +249,6 @@ impl Opener<'_> {
 
     /// In a process with threads, each doubling of the descriptor table waits for RCU. This makes it one.
     fn make_room(&self, counters: &mut Counters, wanted: usize) {
-        const FIRST_TABLE_SIZE: usize = 64;
         let newest = counters.slots.last().and_then(|slot| slot.fd.as_ref()).map(|fd| fd.raw());
         if let Some(of) =
             newest.filter(|_| wanted > FIRST_TABLE_SIZE && (wanted as u64) < process::fd_limit())

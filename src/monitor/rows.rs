@@ -2,10 +2,12 @@
 
 use super::counters::{Instance, Slot};
 use crate::abi::*;
+use crate::error::Result;
 use crate::events::Event;
 use crate::plan::KernelGroup;
 use crate::record::Reading;
 use crate::sort::{sort_by, sort_unique};
+use crate::sys::check_room;
 use std::mem::MaybeUninit;
 
 /// One counted descriptor.
@@ -125,9 +127,9 @@ impl Rows {
         instances: &[Instance],
         slots: &[Slot],
         out: &mut [MaybeUninit<perfev_count>],
-    ) -> usize {
+    ) -> Result<usize> {
         if by == PERFEV_TOTAL && self.is_direct && self.write_exact(instances, slots, out) {
-            return self.cells.len();
+            return Ok(self.cells.len());
         }
         self.write_summed(by, instances, slots, out)
     }
@@ -147,7 +149,9 @@ impl Rows {
         })
     }
 
-    fn table(&self, by: u32, instances: &[Instance]) -> Table {
+    fn table(&self, by: u32, instances: &[Instance]) -> Result<Table> {
+        const KEY_AND_SORT_BYTES: usize = 64;
+        check_room(self.cells.len(), size_of::<perfev_count>() + size_of::<Sum>() + KEY_AND_SORT_BYTES)?;
         let key = |cell: &Cell| {
             let (instance, kept) =
                 (
@@ -165,7 +169,7 @@ impl Rows {
         let mut keys: Vec<(u32, i32, i32, i32)> =
             self.cells.iter().map(key).chain(unopened.map(|(event, _)| (event, -1, -1, -1))).collect();
         sort_unique(&mut keys);
-        Table {
+        Ok(Table {
             row_of_cell: self
                 .cells
                 .iter()
@@ -173,7 +177,7 @@ impl Rows {
                 .collect(),
             blank: keys.iter().map(|&(event, cpu, tid, part)| blank(event, cpu, tid, part)).collect(),
             sums: vec![Sum::default(); keys.len()],
-        }
+        })
     }
 
     #[inline(never)]
@@ -183,8 +187,8 @@ impl Rows {
         instances: &[Instance],
         slots: &[Slot],
         out: &mut [MaybeUninit<perfev_count>],
-    ) -> usize {
-        let mut table = self.tables[by as usize].take().unwrap_or_else(|| self.table(by, instances));
+    ) -> Result<usize> {
+        let mut table = self.tables[by as usize].take().map_or_else(|| self.table(by, instances), Ok)?;
         // Under PERFEV_ON_EXEC, only the times tell that the kernel has enabled the events.
         self.has_started =
             self.has_started || slots.iter().any(|slot| slot.now.enabled != 0 || slot.now.value != 0);
@@ -196,7 +200,7 @@ impl Rows {
         for ((blank, sum), row) in table.blank.iter().zip(&table.sums).zip(out) {
             row.write(self.finish(blank, sum));
         }
-        self.tables[by as usize].insert(table).blank.len()
+        Ok(self.tables[by as usize].insert(table).blank.len())
     }
 
     fn finish(&self, blank: &perfev_count, sum: &Sum) -> perfev_count {

@@ -10,6 +10,14 @@ use crate::uapi::flag;
 /// Where the kernel lies if its addresses are hidden from us: the upper half, or the top quarter of 32 bits.
 const HIDDEN_KERNEL_START: u64 = if cfg!(target_pointer_width = "64") { 1 << 63 } else { 0xc000_0000 };
 
+const KERNEL_AND_MODULES_BYTES: usize = 128 << 10;
+
+/// For a record with a text of this length.
+fn make_room(out: &mut Vec<u64>, text_bytes: usize) -> Result<()> {
+    const FIXED_WORDS: usize = 32;
+    crate::error::reserve(out, FIXED_WORDS + text_bytes / 8, "the records of what predates the open")
+}
+
 fn kernel(host: &Host, stamp: &Stamp, out: &mut Vec<u64>) {
     let (symbol, address) = host.kernel_start().unwrap_or(("_text".to_owned(), 0));
     let start = if address == 0 { HIDDEN_KERNEL_START } else { address };
@@ -40,9 +48,12 @@ fn module(line: &str) -> Option<(String, u64, u64)> {
 
 impl Live {
     /// A process that exits meanwhile, or that we may not look at, is left out.
-    pub(super) fn synthesize(&self, out: &mut Vec<u64>) {
-        let Some(tap) = self.tap.as_ref().filter(|_| self.options.has(PERFEV_SYNTHESIZE)) else { return };
+    pub(super) fn synthesize(&self, out: &mut Vec<u64>) -> Result<()> {
+        let Some(tap) = self.tap.as_ref().filter(|_| self.options.has(PERFEV_SYNTHESIZE)) else {
+            return Ok(());
+        };
         let (host, stamp) = (&self.host, &tap.stamp);
+        make_room(out, KERNEL_AND_MODULES_BYTES)?;
         kernel(host, stamp, out);
         let mut processes = match self.options.scope {
             Scope::Thread => self.pids.iter().filter_map(|&tid| host.process_of(tid)).collect(),
@@ -60,6 +71,7 @@ impl Live {
         for pid in processes {
             for tid in host.threads_of(pid).unwrap_or_default() {
                 if let Some(name) = host.bytes(&format!("/proc/{pid}/task/{tid}/comm")) {
+                    make_room(out, name.len())?;
                     stamp.comm(out, pid, tid, name.strip_suffix(b"\n").unwrap_or(&name));
                 }
             }
@@ -72,8 +84,10 @@ impl Live {
             for region in regions(&maps.unwrap_or_default())
                 .filter(|region| wants_data || region.prot & libc::PROT_EXEC != 0)
             {
+                make_room(out, region.path.len())?;
                 stamp.mapping(out, pid, &region);
             }
         }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use super::counters::Counters;
 use super::ring_set::{self, Writers};
 use super::waiter::Waiter;
 use super::*;
+use crate::error::reserve;
 use crate::events::{Event, catalog_of};
 use crate::host::Host;
 use crate::lock::Mutex;
@@ -240,6 +241,7 @@ impl Live {
             totals.insert(totals.partition_point(|total| total.0 < ring.stamp.cpu), (ring.stamp.cpu, 0));
             rings.add(ring)?;
         }
+        reserve(rings.backlog(), inbox.records.len(), "the records of what predates the open")?;
         rings.backlog().extend(std::mem::take(&mut inbox.records));
         drop(inbox);
         if tap.flush_due.swap(false, SeqCst) {

@@ -2,7 +2,7 @@
 
 use super::names::{FastMap, Name, Names};
 use super::symbols::Files;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, TryReserveError, VecDeque};
 use std::sync::Arc;
 
 /// The kernel's mappings, which every process has.
@@ -91,6 +91,14 @@ fn containing(space: &BTreeMap<u64, Map>, address: u64) -> Option<Map> {
 }
 
 impl Processes {
+    /// For one change.
+    pub fn reserve(&mut self) -> Result<(), TryReserveError> {
+        self.spaces.try_reserve(1)?;
+        self.thread_names.try_reserve(1)?;
+        self.exits.try_reserve(2)?;
+        self.exited.try_reserve(2)
+    }
+
     pub fn apply(&mut self, change: &Change<'_>, names: &mut Names, files: &mut Files) {
         match *change {
             Change::Map { pid, start, len, offset, path, build_id } => {
@@ -155,7 +163,7 @@ impl Processes {
     /// A thread on its way out is no sign that its process lives. The kernel may give it the id -1.
     pub fn note_activity(&mut self, pid: i32, tid: i32) {
         if self.exited.contains_key(&pid) && tid > 0 && !self.exited.contains_key(&tid) {
-            self.exited.insert(pid, Exited::Survived);
+            self.exited.get_mut(&pid).into_iter().for_each(|state| *state = Exited::Survived);
         }
     }
 

@@ -10,11 +10,11 @@ pub use maps::Change;
 pub use totals::Row;
 
 use crate::abi::*;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::events::SharedEvents;
 use crate::file::Source;
 use crate::host::Host;
-use crate::sys::check_memory;
+use crate::sys::{check_memory, check_room};
 use keys::{Key, Value};
 use maps::Processes;
 use names::{FastMap, Name, Names};
@@ -43,8 +43,13 @@ pub struct Location<'a> {
     pub file_offset: u64,
 }
 
+fn no_room(_: std::collections::TryReserveError) -> Error {
+    Error::no_memory("the report's tables")
+}
+
 impl Report {
     pub fn new(source: Source, keys: &str, host: Host) -> Result<Self> {
+        check_room(1, 128 << 10)?; // blazesym starts with a thread-local variable, which the reserve cannot serve
         let (names, processes, totals, memory_texts, values) = Default::default();
         Ok(Self {
             keys: keys::parse(keys)?,
@@ -58,12 +63,21 @@ impl Report {
         })
     }
 
+    /// For the names that one record with this many frames can bring.
+    fn make_room(&mut self, frames: usize) -> Result<()> {
+        check_memory()?;
+        self.names.reserve(2 * (frames + self.keys.len()) + 4).map_err(no_room)
+    }
+
     pub fn apply(&mut self, change: &Change<'_>) -> Result<()> {
-        check_memory().map(|()| self.processes.apply(change, &mut self.names, &mut self.files))
+        self.make_room(0)?;
+        self.processes.reserve().and_then(|()| self.files.reserve()).map_err(no_room)?;
+        self.processes.apply(change, &mut self.names, &mut self.files);
+        Ok(())
     }
 
     pub fn add_sample(&mut self, sample: &perfev_record, callchain: &[u64]) -> Result<()> {
-        check_memory()?;
+        self.make_room(callchain.len())?;
         self.processes.note_activity(sample.pid, sample.tid);
         let mut values = std::mem::take(&mut self.values);
         values.clear();
@@ -72,7 +86,11 @@ impl Report {
             self.push_value(self.keys[index], sample, callchain, &mut code, &mut values);
         }
         values.push(Value::Number(sample.event.into())); // nanoseconds and faults do not add up
-        let added = if self.keys.is_empty() { Ok(()) } else { self.totals.add(&values, sample) };
+        let added = match self.files.failure.take() {
+            Some(error) => Err(error),
+            None if self.keys.is_empty() => Ok(()),
+            None => self.totals.add(&values, sample),
+        };
         self.values = values;
         added
     }
@@ -83,11 +101,13 @@ impl Report {
     }
 
     /// The strings last as long as the report.
-    pub fn resolve(&mut self, pid: i32, address: u64) -> Location<'_> {
+    pub fn resolve(&mut self, pid: i32, address: u64) -> Result<Location<'_>> {
+        self.make_room(1)?;
         let place = self.place(pid, address, true);
+        self.files.failure.take().map_or(Ok(()), Err)?;
         let (symbol, offset) = place.and_then(|place| place.symbol).unwrap_or_default();
         let (file, file_offset) = place.map_or((Name::default(), 0), |place| (place.path, place.file_offset));
-        Location { file: self.names.get(file), symbol: self.names.get(symbol), offset, file_offset }
+        Ok(Location { file: self.names.get(file), symbol: self.names.get(symbol), offset, file_offset })
     }
 
     pub fn name_of_thread(&self, tid: i32) -> &CStr {
@@ -95,8 +115,10 @@ impl Report {
     }
 
     /// The rows event by event, by falling share; `None` past the last.
-    pub fn row(&mut self, rank: usize) -> Option<(Row, Vec<std::ffi::CString>)> {
-        let (row, values) = self.totals.row(rank)?;
-        Some((row, keys::texts(&self.keys, values, &self.names, &self.events.lock())))
+    pub fn row(&mut self, rank: usize) -> Result<Option<(Row, Vec<std::ffi::CString>)>> {
+        check_memory()?;
+        let found = self.totals.row(rank)?;
+        Ok(found
+            .map(|(row, values)| (row, keys::texts(&self.keys, values, &self.names, &self.events.lock()))))
     }
 }

@@ -1,6 +1,6 @@
 //! Strings that are stored once and then known by number, and the hash for small keys.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, TryReserveError};
 use std::ffi::{CStr, CString};
 use std::hash::{BuildHasherDefault, Hasher};
 
@@ -46,6 +46,10 @@ pub struct Names {
 }
 
 impl Names {
+    pub fn reserve(&mut self, more: usize) -> Result<(), TryReserveError> {
+        self.texts.try_reserve(more).and_then(|()| self.known.try_reserve(more))
+    }
+
     pub fn intern(&mut self, text: &[u8]) -> Name {
         if let Some(&name) = self.known.get(text) {
             return name;

@@ -3,10 +3,11 @@
 use super::maps::Map;
 use super::names::{FastMap, Name, Names};
 use crate::abi::PERFEV_FEATURE_OSRELEASE;
+use crate::error::Error;
 use crate::file::{Features, KERNEL_NAME};
 use crate::host::{Elf, Host, Segment};
-use crate::sys::process;
-use std::collections::BTreeMap;
+use crate::sys::{check_room, process};
+use std::collections::{BTreeMap, TryReserveError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,19 @@ enum Table {
     },
 }
 
+impl Table {
+    /// blazesym cannot fail half way through reading one. These sizes are well above what it takes.
+    fn check_room(&self) -> Result<(), Error> {
+        const KERNEL_BYTES: usize = 64 << 20;
+        let file_bytes = |path: &Path| path.metadata().map_or(0, |file| file.len().min(128 << 20) as usize);
+        match self {
+            // It maps the file, which counts against a limit too.
+            Self::Elf { path, .. } => check_room(file_bytes(path) + (128 << 10), 2),
+            Self::Kernel { .. } => check_room(KERNEL_BYTES, 1),
+        }
+    }
+}
+
 struct File {
     path: Name,
     short_name: Name,
@@ -55,6 +69,8 @@ pub struct Files {
     list: Vec<File>,
     known: FastMap<(Name, Name), usize>,
     symbolizer: backend::Symbolizer,
+    /// Set if a symbol was not found only for want of memory.
+    pub failure: Option<Error>,
 }
 
 /// perf cuts an id to 20 bytes, and old versions padded a shorter one to that.
@@ -71,7 +87,13 @@ impl Files {
             list: Vec::new(),
             known: FastMap::default(),
             symbolizer: backend::Symbolizer::default(),
+            failure: None,
         }
+    }
+
+    /// For one more file.
+    pub fn reserve(&mut self) -> Result<(), TryReserveError> {
+        self.list.try_reserve(1).and_then(|()| self.known.try_reserve(1))
     }
 
     pub fn add(&mut self, path: &[u8], build_id: &[u8], in_kernel: bool, names: &mut Names) -> usize {
@@ -140,7 +162,12 @@ impl Files {
         names: &mut Names,
     ) -> Option<(Name, u64)> {
         if self.list[file].table.is_none() {
-            self.list[file].table = Some(self.find_table(&self.list[file], names));
+            let table = self.find_table(&self.list[file], names);
+            if let Some(Err(error)) = table.as_ref().map(Table::check_room) {
+                self.failure = Some(error);
+                return None;
+            }
+            self.list[file].table = Some(table);
         }
         let File { table, ranges, singles, path, .. } = &mut self.list[file];
         let table = table.as_ref()?.as_ref()?;
@@ -159,7 +186,7 @@ impl Files {
         {
             return Some((name, linked - first));
         }
-        if singles.len() >= MAX_SINGLE_ADDRESSES {
+        if singles.len() >= MAX_SINGLE_ADDRESSES || singles.try_reserve(1).is_err() {
             singles.clear();
         }
         *singles.entry(linked).or_insert_with(|| {

@@ -49,8 +49,9 @@ impl Totals {
     }
 
     /// Each event's rows come together, and have their shares within it.
-    pub fn row(&mut self, rank: usize) -> Option<(Row, &[Value])> {
+    pub fn row(&mut self, rank: usize) -> Result<Option<(Row, &[Value])>> {
         if self.ranked.is_empty() {
+            crate::sys::check_room(self.rows.len(), 2 * size_of::<(Row, Rc<[Value]>)>())?;
             self.ranked.extend(self.rows.iter().map(|(values, row)| (*row, Rc::clone(values))));
             sort_by(&mut self.ranked, |a, b| {
                 (a.0.event, b.0.amount, &a.1).cmp(&(b.0.event, a.0.amount, &b.1))
@@ -60,6 +61,6 @@ impl Totals {
                 rows.iter_mut().for_each(|(row, _)| row.share = row.amount as f64 / total);
             }
         }
-        self.ranked.get(rank).map(|(row, values)| (*row, &**values))
+        Ok(self.ranked.get(rank).map(|(row, values)| (*row, &**values)))
     }
 }

@@ -120,7 +120,7 @@ impl Rings {
 
     /// Under overwriting: moves what is new in the rings to the backlog, oldest first. If there is any,
     /// `lead_in` gets to put records ahead of it.
-    pub fn take_snapshot(&mut self, lead_in: impl FnOnce(&mut Vec<u64>)) -> Result<()> {
+    pub fn take_snapshot(&mut self, lead_in: impl FnOnce(&mut Vec<u64>) -> Result<()>) -> Result<()> {
         let Self { snapshots: Some(snapshots), ledger, .. } = self else { return Ok(()) };
         let (mut copy, mut index): (Vec<u64>, Vec<(u64, usize, usize)>) = (Vec::new(), Vec::new());
         for (ring, (map, seen)) in snapshots.iter_mut().enumerate() {
@@ -129,17 +129,19 @@ impl Rings {
             sys::snapshot(map, seen, &mut copy, |paused| ledger.pause(ring, paused))
                 .map_err(|errno| Error::system(errno, "pause a ring"))?;
             while let Some(words) = record::whole(&copy[at..]) {
+                error::reserve(&mut index, 1, "a snapshot")?;
                 index.push((ledger.catalog.time_of(words).unwrap_or(0), ring, at));
                 at += words.len();
             }
             index[first..].reverse();
         }
         if let Some(order) = &mut self.order {
+            sys::check_room(index.len(), 2 * size_of::<usize>())?;
             sort_by(&mut index, |a, b| a.0.cmp(&b.0));
             order.delivered = index.last().map_or(order.delivered, |entry| entry.0);
         }
         if !index.is_empty() {
-            lead_in(&mut ledger.backlog.words);
+            lead_in(&mut ledger.backlog.words)?;
         }
         error::reserve(&mut ledger.backlog.words, copy.len(), "a snapshot")?;
         for (_, ring, at) in index {

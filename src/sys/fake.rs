@@ -147,9 +147,14 @@ impl Kernel for Fake {
         Ok(event.id)
     }
 
-    fn map(&self, fd: RawFd, offset: usize, len: usize, _writable: bool) -> SysResult<Arc<Mapping>> {
+    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>> {
         let (map, mut events) = (Arc::new(Mapping::new(None, 0, len, true)?), self.events());
         let event = events.get_mut(&fd).unwrap();
+        if !writable {
+            map.control()
+                .u64_at(page::CAPABILITIES)
+                .store(page::CAP_USER_RDPMC | page::CAP_USER_TIME, Release);
+        }
         *(if offset == 0 { &mut event.ring } else { &mut event.aux }) = Arc::downgrade(&map);
         Ok(map)
     }

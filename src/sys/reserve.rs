@@ -1,7 +1,7 @@
 //! Memory for when `malloc` has none. Rust aborts if a small allocation fails, and that would end the host; on
 //! this reserve, a call gets as far as returning its error.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, reserve};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
@@ -64,14 +64,20 @@ pub fn check_memory() -> Result<()> {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
     let draws = DRAWS.load(Relaxed);
     if SEEN.load(Relaxed) != draws {
-        crate::error::reserve(
-            std::hint::black_box(&mut Vec::<u8>::new()),
-            PROBE_BYTES,
-            "the library's own tables",
-        )?;
+        check_room(PROBE_BYTES, 1)?;
         SEEN.store(draws, Relaxed);
     }
     Ok(())
+}
+
+/// For work that is about to make tables of `count` entries, at most `bytes_each` in all, and cannot fail half
+/// way. Small ones would fit the reserve.
+#[inline]
+pub fn check_room(count: usize, bytes_each: usize) -> Result<()> {
+    match count.saturating_mul(bytes_each) {
+        bytes if bytes <= CLASSES[2].0 => Ok(()),
+        bytes => reserve(std::hint::black_box(&mut Vec::<u8>::new()), bytes, "the library's own tables"),
+    }
 }
 
 pub(super) struct Allocator;

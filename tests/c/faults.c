@@ -1,5 +1,6 @@
 // What the real kernel can withhold: memory, whole kinds of system call, and the truth about a file's sizes.
 #include "check.h"
+#include <dirent.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -128,10 +129,10 @@ static void leave_room(rlim_t bytes) {
     CHECK(!setrlimit(RLIMIT_AS, &limit));
 }
 
-TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
-    need_no_sanitizer();
+// Runs the work with ever more room until it succeeds.
+static void sweep_memory(int (*work)(int file), rlim_t first_step) {
     int status = 1, refusals = 0;
-    for (rlim_t room = 0; status; room += room < 1 << 20 ? 32 << 10 : 512 << 10, refusals++) {
+    for (rlim_t room = 0; status; room += room < 32 * first_step ? first_step : room / 4, refusals++) {
         if (!fork()) {
             int file = scratch_file(), fds = open_fds();
             void *ballast = mmap(NULL, room + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -139,9 +140,10 @@ TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
             for (void *volatile last; (last = malloc(16));) {
             }
             munmap(ballast, room);
-            int result = record_and_replay(file);
-            CHECK((!result || result == -ENOMEM || result == -EAGAIN || result == -ECANCELED) &&
-                  open_fds() == fds);
+            int result = work(file);
+            if (result && result != -ENOMEM && result != -EAGAIN && result != -ECANCELED)
+                fail(__FILE__, __LINE__, "the result is %d", result);
+            CHECK(open_fds() == fds);
             _exit(result ? 2 : 0);
         }
         CHECK(wait(&status) > 0);
@@ -149,6 +151,73 @@ TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
             fail(__FILE__, __LINE__, "with room for %lu bytes: status %#x", (unsigned long)room, status);
     }
     CHECK(refusals > 10);
+}
+
+TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
+    need_no_sanitizer();
+    sweep_memory(record_and_replay, 32 << 10);
+}
+
+enum { MANY = 900 };
+static int many_tids[MANY];
+
+static int open_and_read(const char *spec, const perfev_opts *opts) {
+    static perfev_count rows[MANY];
+    perfev_monitor *monitor = NULL;
+    const perfev_events *events = NULL;
+    int result = perfev_open(spec, opts, &monitor);
+    if (result >= 0) result = perfev_read(monitor, PERFEV_BY_THREAD, rows, MANY);
+    if (result >= 0 && !(events = perfev_get_events(monitor))) result = perfev_last_error()->code;
+    for (int i = 0; result >= 0 && i < perfev_events_count(events); i++)
+        if (!perfev_events_get(events, i)) result = perfev_last_error()->code;
+    CHECK(!perfev_close(monitor));
+    return result < 0 ? result : 0;
+}
+
+static int count_many_events(int unused) {
+    static char spec[MANY * sizeof "faults:u"];
+    for (int i = 0; i < MANY; i++) strcat(spec, i ? ",faults:u" : "faults:u");
+    return (void)unused, open_and_read(spec, NULL);
+}
+
+static int count_many_threads(int unused) {
+    return (void)unused, open_and_read("faults:u", OPTS(.n_pids = MANY, .pids = many_tids));
+}
+
+static int report_many_processes(int unused) {
+    perfev_monitor *monitor = NULL;
+    perfev_report *report = NULL;
+    int result = perfev_open("faults:u", NULL, &monitor);
+    if (result >= 0) result = perfev_report_new(monitor, "comm,pid,sym", NULL, &report);
+    for (int pid = 1; result >= 0 && pid < 5 * MANY; pid++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", pid);
+        perfev_comm comm = {.pid = pid, .tid = pid, .name = name};
+        perfev_mmap map = {.pid = pid, .len = 1 << 20, .path = pid % 2 ? name : "/proc/self/exe"};
+        perfev_record records[] = {
+            {sizeof *records, PERFEV_RECORD_COMM, .body = &comm},
+            {sizeof *records, PERFEV_RECORD_MMAP2, .body = &map},
+            {sizeof *records, PERFEV_RECORD_SAMPLE, .pid = pid, .tid = pid, .ip = 32 * pid}};
+        for (size_t i = 0; result >= 0 && i < LENGTH(records); i++)
+            result = perfev_report_add(report, &records[i]);
+    }
+    for (int rank = 0; result >= 0 && rank < 5 * MANY - 1; rank++)
+        if (!perfev_report_row(report, rank)) result = perfev_last_error()->code;
+    CHECK(!perfev_report_close(report) && !perfev_close(monitor));
+    return (void)unused, result;
+}
+
+// Their tables are larger than anything that the library keeps in reserve.
+TEST(large_jobs_also_fail_cleanly_at_every_limit_on_memory) {
+    need_no_sanitizer();
+    rlim_t step = (getenv("PERFEV_GUEST") ? 96 : 32) << 10;
+    sweep_memory(count_many_events, step);
+    sweep_memory(report_many_processes, step);
+    start_threads(MANY, 0);
+    DIR *tasks = opendir("/proc/self/task");
+    for (int found = 0; found < MANY;) found += (many_tids[found] = atoi(readdir(tasks)->d_name)) != 0;
+    closedir(tasks);
+    sweep_memory(count_many_threads, step / 2);
 }
 
 TEST(no_size_in_a_file_decides_an_allocation) {

@@ -203,3 +203,17 @@ fn a_cpu_that_refuses_a_bpf_program_is_named() {
     let error = monitor.live().unwrap().attach_bpf(0, 2).unwrap_err();
     assert_eq!((error.cpu, error.event), (1, 0));
 }
+
+/// On a CPU without that counter, the instruction that reads it would kill the thread.
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn only_an_event_that_every_cpu_has_is_read_in_user_space() {
+    let is_user_read = |files: &str, spec: &str| {
+        let options = Options { flags: PERFEV_USER_READ, ..Options::default() };
+        Bench::new(files).open(spec, options).events.lock().list[0].has(PERFEV_EVENT_USER_READ)
+    };
+    let alike = HYBRID.lines().filter(|line| !line.contains("cpu_atom") && !line.contains("cpu_core/cpus"));
+    let alike = alike.collect::<Vec<_>>().join("\n").replace("cpu_core", "cpu");
+    assert!(is_user_read(&alike, "cycles"));
+    assert!(!is_user_read(HYBRID, "cycles") && !is_user_read(HYBRID, "cpu_core/cycles/"));
+}
