@@ -24,7 +24,8 @@
 // Structs.    A struct that starts with size only ever grows, at its end. In one of your own, zero it and
 //             set size to its sizeof. Too small a size gives -EINVAL. A flag or a member that the running
 //             library does not know gives -E2BIG. In one of the library's, check size before you use a
-//             member of a later release.
+//             member of a later release. Likewise in one that a call fills in: size comes back as the bytes
+//             that were filled, and any others are 0.
 // Timeouts.   They are in milliseconds. 0 never blocks, and -1 waits for ever. A signal does not end a wait.
 // Threads.    Any call may be made from any thread. What it returns a pointer to is not guarded against
 //             another thread's close. Library threads exist only when asked for, and block all signals
@@ -73,7 +74,7 @@ struct perf_event_attr; // the kernel's: bring your own linux/perf_event.h
 #define PERFEV_REASON_STATE 6
 // The input is past one of the library's stated limits.
 #define PERFEV_REASON_LIMIT 7
-// The event string is malformed.
+// The event string, or a filter, is malformed.
 #define PERFEV_REASON_SYNTAX 8
 // No event, PMU or tracepoint has this name.
 #define PERFEV_REASON_UNKNOWN_EVENT 9
@@ -150,7 +151,8 @@ typedef struct perfev_error {
 } perfev_error;
 
 // The calling thread's last failure. Never NULL. It is valid, and stays as it is, until that thread's
-// next failure or its end; a call that succeeds does not clear it.
+// next failure or its end; a call that succeeds does not clear it. If the C library has no room to keep
+// it, the reason is PERFEV_REASON_NO_MEMORY.
 const struct perfev_error *perfev_last_error(void);
 
 // The version of the library that is running, in the form of PERFEV_VERSION.
@@ -482,6 +484,7 @@ int perfev_events_close(struct perfev_events *events);
 #define PERFEV_UNORDERED (1ull << 6)
 // A flight recorder: the kernel overwrites the oldest records, and a drain delivers what is left of
 // those written since the last drain. It excludes a queue, a subscriber and AUX events.
+// What was overwritten is not counted as lost.
 #define PERFEV_OVERWRITE (1ull << 7)
 // Wake the consumer for every record, which slows the target. Time order still holds a record back for up
 // to 10 ms, so add PERFEV_UNORDERED for the least delay.
@@ -556,7 +559,8 @@ typedef struct perfev_opts {
     uint32_t max_frames;
     // The longest that a record waits before it can be drained. Default: 100.
     uint32_t latency_ms;
-    // With a queue: a record is deliverable only once it is this old, or flushed.
+    // With a queue: a record is deliverable only once it is this old, or flushed. Keep draining, as a full
+    // queue drops the newest.
     uint32_t hold_ms;
     // PERFEV_CLOCK_*: the clock of perfev_record.time.
     uint32_t clock;
@@ -608,6 +612,7 @@ const perfev_events *perfev_get_events(struct perfev_monitor *monitor);
 
 // Makes a tracepoint or a probe count and sample only the hits that pass a filter in the kernel's syntax,
 // as in "prev_pid == 42". An event takes one filter, once.
+// Errors: PERFEV_REASON_SYNTAX; _STATE for a second filter; _UNSUPPORTED for another kind of event.
 int perfev_set_filter(struct perfev_monitor *monitor, uint32_t event, const char *filter);
 
 // Runs a BPF program whenever an event fires, on every thread and CPU, until the monitor is closed. A CPU
@@ -1103,6 +1108,7 @@ int perfev_get_stats(perfev_monitor *monitor, struct perfev_stats *out);
 // A perfev_command is a child process that is held before exec, so that it can be measured from its
 // first instruction: spawn it, open a monitor on its pid with PERFEV_SCOPE_PROCESS and PERFEV_ON_EXEC, and
 // start it. Drain or wait on the monitor, which perfev_interrupt can end, and then wait for the command.
+// Until it starts, the child keeps open whatever descriptors the caller had, those of monitors among them.
 
 // A child process.
 typedef struct perfev_command perfev_command;
@@ -1170,7 +1176,8 @@ typedef struct perfev_writer perfev_writer;
 // Of the options, only PERFEV_UNORDERED and cpus apply. There is nothing to enable; drain until -ENODATA.
 // A file has no place for an event's compromises or for the cause of a loss, so all loss counts as the kernel's.
 // Memory does not grow with the recording, unless it has no FINISHED_ROUND records or has an SPE trace.
-// Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO.
+// Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO;
+// _UNSUPPORTED in a build without files.
 int perfev_open_file(int fd,
                      const perfev_opts *opts,
                      perfev_monitor **out);
@@ -1197,7 +1204,7 @@ int perfev_writer_add(struct perfev_writer *writer, const void *bytes, size_t le
 int perfev_writer_end_round(struct perfev_writer *writer);
 
 // Adds a header feature, with an id from 1 to 255. In a file it replaces any that the writer would make. In
-// a pipe it takes at most 65512 bytes.
+// a pipe it takes at most 65512 bytes, and an empty one with an id from 20 to 63 reads as perf's end mark.
 int perfev_writer_feature(struct perfev_writer *writer, uint32_t id, const void *data, size_t len);
 
 // Writes what is buffered, and completes the file: event names, build ids, tracepoint formats and the
@@ -1313,8 +1320,11 @@ int perfev_report_new(perfev_monitor *source,
 // Takes a record from a callback. Give it every record that is not a sample, and the samples to be counted.
 int perfev_report_add(struct perfev_report *report, const perfev_record *record);
 
-// The row at a rank: event by event, each from its largest share down. It is valid until
-// the next perfev_report_add or the close. NULL past the last row, which is no failure, and on failure.
+// How many rows the report has.
+int perfev_report_count(struct perfev_report *report);
+
+// The row at a rank: event by event, each from its largest share down. It is valid until the next
+// perfev_report_add or the close. NULL from perfev_report_count up, which is no failure, and on failure.
 const struct perfev_row *perfev_report_row(struct perfev_report *report, size_t rank);
 
 // What a code or data address of a process belongs to, as of the records added so far. The struct is valid

@@ -54,6 +54,9 @@ void put_json_member(FILE *out, const char *key, const char *text);
 void put_json_error(FILE *out, const perfev_error *error);
 // Prints the library's last error, with a caret under its place in spec, and returns EXIT_FAILURE.
 int library_error(const char *spec);
+// These exit with that error instead of giving NULL.
+const void *present(const void *result);
+const perfev_event *event_at(const perfev_events *events, size_t index);
 int system_error(const char *action, const char *path);
 // Says what the open gave up, for each event.
 void put_compromises(perfev_monitor *monitor);

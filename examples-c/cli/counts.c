@@ -63,7 +63,7 @@ static int by_event_cpu_and_thread(const void *left, const void *right) {
 // The count of a clock, or of a hardware event in the same modes, on the same CPU and thread; 0 if none.
 static double partner(const count_table *table, const perfev_count *row, identity wanted) {
     for (int i = 0; i < perfev_events_count(table->events); i++) {
-        identity id = identify(perfev_events_get(table->events, i));
+        identity id = identify(event_at(table->events, i));
         if (is_clock(wanted) ? !is_clock(id) : memcmp(&id, &wanted, sizeof id) != 0) continue;
         perfev_count key = {.event = i, .cpu = row->cpu, .tid = row->tid};
         const perfev_count *found =
@@ -98,7 +98,7 @@ static void find_ratio(const count_table *table, line *self, double seconds) {
 
 static line describe(const count_table *table, const perfev_count *row, double seconds) {
     static const char *const STATUSES[] = {"not supported", "exact", "scaled", "not counted", "incomplete"};
-    line self = {.row = row, .event = perfev_events_get(table->events, row->event)};
+    line self = {.row = row, .event = event_at(table->events, row->event)};
     uint32_t status = is_unsupported(self.event) ? PERFEV_COUNT_NOT_OPENED : row->status;
     self.status = status < LENGTH(STATUSES) ? STATUSES[status] : "unknown";
     self.has_value = status != PERFEV_COUNT_NOT_OPENED && status != PERFEV_COUNT_NEVER_RAN;

@@ -16,7 +16,7 @@ static const char *try_opening(const perfev_event *event) {
     opts.scope = needs_system ? PERFEV_SCOPE_SYSTEM : PERFEV_SCOPE_THREAD;
     perfev_monitor *monitor;
     if (perfev_open(event->name, &opts, &monitor) < 0) return "no";
-    uint64_t flags = perfev_events_get(perfev_get_events(monitor), 0)->flags;
+    uint64_t flags = event_at(perfev_get_events(monitor), 0)->flags;
     perfev_close(monitor);
     if (flags & PERFEV_EVENT_SUBSTITUTED) return "no";
     return needs_system ? "system" : flags & PERFEV_EVENT_USER_ONLY ? "user" : "yes";
@@ -71,7 +71,7 @@ int list_main(int argc, char **argv) {
     int status = found < 0 ? library_error(NULL) : found == 0;
     if (found == 0) fputs("perfev: no event matches\n", stderr);
     for (int i = 0; i < found; i++) {
-        const perfev_event *event = perfev_events_get(events, i);
+        const perfev_event *event = event_at(events, i);
         (json ? put_object : put_line)(event, host.root ? "?" : opens(event));
     }
     perfev_events_close(events);

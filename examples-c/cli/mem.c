@@ -123,7 +123,7 @@ static bool on_sample(replay *self, const perfev_record *sample) {
     uint32_t operation = sample->data_src & BOTH_TYPES;
     if (operation && !(operation & view->types)) return false;
     if (!view->dump && !view->hide_unresolved) return true;
-    const perfev_location *code = perfev_report_resolve(self->report, sample->pid, sample->ip);
+    const perfev_location *code = present(perfev_report_resolve(self->report, sample->pid, sample->ip));
     if (view->hide_unresolved && !*code->symbol) return false;
     if (view->dump) dump_sample(view, sample, code);
     return !ferror(stdout);

@@ -99,7 +99,7 @@ int system_error(const char *action, const char *path) {
 void put_compromises(perfev_monitor *monitor) {
     const perfev_events *events = perfev_get_events(monitor);
     for (int i = 0; i < perfev_events_count(events); i++) {
-        const perfev_event *event = perfev_events_get(events, i);
+        const perfev_event *event = event_at(events, i);
         if (!(event->flags & PERFEV_EVENT_COMPROMISES)) continue;
         fputs("perfev: ", stderr);
         put_text(stderr, event->name);
@@ -110,4 +110,13 @@ void put_compromises(perfev_monitor *monitor) {
 int finish_output(FILE *out, int status) {
     if (!fflush(out) && !ferror(out)) return status;
     return system_error("write", "the output");
+}
+
+const void *present(const void *result) {
+    if (!result) exit(library_error(NULL));
+    return result;
+}
+
+const perfev_event *event_at(const perfev_events *events, size_t index) {
+    return present(perfev_events_get(events, index));
 }

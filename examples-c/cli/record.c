@@ -91,7 +91,7 @@ static bool has_tracepoint(const char *spec) {
     bool found = false;
     if (perfev_events_new(NULL, &events) == 0 && strchr(spec, ':') && perfev_events_add(events, spec) >= 0)
         for (int i = 0; !found && i < perfev_events_count(events); i++)
-            found = perfev_events_get(events, i)->flags & PERFEV_EVENT_TRACEPOINT;
+            found = event_at(events, i)->flags & PERFEV_EVENT_TRACEPOINT;
     perfev_events_close(events);
     return found;
 }

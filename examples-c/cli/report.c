@@ -23,6 +23,11 @@ typedef struct {
     uint32_t count;
 } columns;
 
+// NULL past the last.
+static const perfev_row *ranked_row(perfev_report *report, size_t rank) {
+    return (int)rank < perfev_report_count(report) ? present(perfev_report_row(report, rank)) : NULL;
+}
+
 static void put_cells(const columns *layout, const char *const *cells) {
     for (uint32_t i = 1; i < layout->count; i++) {
         fputs("  ", stdout);
@@ -34,13 +39,13 @@ static void put_cells(const columns *layout, const char *const *cells) {
 
 static void put_table(perfev_report *report, columns *layout) {
     const perfev_row *row;
-    for (size_t rank = 0; (row = perfev_report_row(report, rank)); rank++)
+    for (size_t rank = 0; (row = ranked_row(report, rank)); rank++)
         for (uint32_t i = 1; i < layout->count; i++) {
             int width = put_text(NULL, row->values[i]);
             if (width > layout->widths[i]) layout->widths[i] = width < WIDEST_COLUMN ? width : WIDEST_COLUMN;
         }
     const char *event = NULL;
-    for (size_t rank = 0; (row = perfev_report_row(report, rank)); rank++) {
+    for (size_t rank = 0; (row = ranked_row(report, rank)); rank++) {
         if (!event || strcmp(event, row->values[0])) {
             fputs(event ? "\n# Event: " : "# Event: ", stdout);
             put_text(stdout, event = row->values[0]);
@@ -55,7 +60,7 @@ static void put_table(perfev_report *report, columns *layout) {
 
 static void put_objects(perfev_report *report, const columns *layout) {
     const perfev_row *row;
-    for (size_t rank = 0; (row = perfev_report_row(report, rank)); rank++) {
+    for (size_t rank = 0; (row = ranked_row(report, rank)); rank++) {
         printf("{\"share\":%.6f,\"samples\":%" PRIu64 ",\"period\":%" PRIu64 ",\"weight\":%" PRIu64,
                row->share, row->samples, row->period, row->weight);
         for (uint32_t i = 0; i < layout->count; i++)
@@ -90,11 +95,11 @@ int report_table(replay *self, const char *keys, bool json) {
 
 static int fold(replay *self) {
     int status = replay_run(self, "event,comm,stack");
-    const perfev_row *row, *first = perfev_report_row(self->report, 0);
+    const perfev_row *row, *first = ranked_row(self->report, 0);
     bool has_several_events = false;
-    for (size_t rank = 0; (row = perfev_report_row(self->report, rank)); rank++)
+    for (size_t rank = 0; (row = ranked_row(self->report, rank)); rank++)
         has_several_events |= strcmp(row->values[0], first->values[0]) != 0;
-    for (size_t rank = 0; (row = perfev_report_row(self->report, rank)); rank++) {
+    for (size_t rank = 0; (row = ranked_row(self->report, rank)); rank++) {
         // Each event gets a root of its own, as their samples do not add up.
         for (int i = !has_several_events; i < 2; i++) {
             char *root = appended(NULL, row->values[i]);

@@ -93,7 +93,7 @@ int resolve_main(int argc, char **argv) {
     if (!resolved && !json) library_error(argv[optind]);
     for (int i = 0; resolved && i < perfev_events_count(events); i++) {
         if (json && i) putchar(',');
-        json ? put_object(perfev_events_get(events, i)) : put_lines(perfev_events_get(events, i), i);
+        json ? put_object(event_at(events, i)) : put_lines(event_at(events, i), i);
     }
     if (json) puts(resolved ? "]}" : "}");
     perfev_events_close(events);

@@ -8,7 +8,7 @@ static const char HELP[] =
 
 static void put_address(perfev_report *report, int32_t pid, uint64_t address, bool is_return_address) {
     // A call may be its function's last instruction.
-    const perfev_location *place = perfev_report_resolve(report, pid, address - is_return_address);
+    const perfev_location *place = present(perfev_report_resolve(report, pid, address - is_return_address));
     printf("%16" PRIx64 " ", address);
     put_text(stdout, *place->symbol ? place->symbol : "[unknown]");
     if (*place->symbol) printf("+0x%" PRIx64, place->offset + is_return_address);
@@ -44,9 +44,8 @@ static void put_field(const perfev_field *field, const perfev_record *sample) {
 }
 
 static bool put_sample(replay *self, const perfev_record *sample) {
-    const perfev_event *event = sample->event == PERFEV_NO_EVENT
-                                    ? NULL
-                                    : perfev_events_get(perfev_get_events(self->monitor), sample->event);
+    const perfev_event *event =
+        sample->event == PERFEV_NO_EVENT ? NULL : event_at(perfev_get_events(self->monitor), sample->event);
     const char *name = perfev_report_thread_name(self->report, sample->tid);
     *name ? put_text(stdout, name) : sample->tid ? printf(":%d", sample->tid) : printf("swapper");
     printf(" %7d ", sample->tid);

@@ -35,7 +35,7 @@ static int open_counters(target *self, const char *spec) {
     if (perfev_open(spec, &self->opts, &self->monitor) < 0) return library_error(spec);
     const perfev_events *events = perfev_get_events(self->monitor);
     for (int i = 0; i < perfev_events_count(events); i++)
-        if (!is_unsupported(perfev_events_get(events, i))) return 0;
+        if (!is_unsupported(event_at(events, i))) return 0;
     // A clock is no answer to a question about cycles. The plain open says why there are none.
     perfev_close(self->monitor);
     self->opts.flags &= ~PERFEV_FALLBACK;
@@ -59,7 +59,7 @@ static void read_thread_names(count_table *table) {
 static void put_notes(const count_table *table, FILE *out) {
     const perfev_event *last = NULL;
     for (int i = 0; i < perfev_events_count(table->events); i++) {
-        const perfev_event *event = perfev_events_get(table->events, i);
+        const perfev_event *event = event_at(table->events, i);
         if (!*event->note || event->flags & PERFEV_EVENT_SUBSTITUTED) continue;
         if (last && (event->error && last->error ? !strcmp(event->error->hint, last->error->hint)
                                                  : !strcmp(event->note, last->note)))

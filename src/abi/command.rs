@@ -3,6 +3,7 @@
 //! A perfev_command is a child process that is held before exec, so that it can be measured from its
 //! first instruction: spawn it, open a monitor on its pid with PERFEV_SCOPE_PROCESS and PERFEV_ON_EXEC, and
 //! start it. Drain or wait on the monitor, which perfev_interrupt can end, and then wait for the command.
+//! Until it starts, the child keeps open whatever descriptors the caller had, those of monitors among them.
 
 use std::ffi::c_char;
 

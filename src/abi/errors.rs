@@ -24,7 +24,7 @@ pub const PERFEV_REASON_NO_MEMORY: u32 = 5;
 pub const PERFEV_REASON_STATE: u32 = 6;
 /// The input is past one of the library's stated limits.
 pub const PERFEV_REASON_LIMIT: u32 = 7;
-/// The event string is malformed.
+/// The event string, or a filter, is malformed.
 pub const PERFEV_REASON_SYNTAX: u32 = 8;
 /// No event, PMU or tracepoint has this name.
 pub const PERFEV_REASON_UNKNOWN_EVENT: u32 = 9;

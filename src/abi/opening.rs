@@ -42,6 +42,7 @@ pub const PERFEV_USER_READ: u64 = 1u64 << 5;
 pub const PERFEV_UNORDERED: u64 = 1u64 << 6;
 /// A flight recorder: the kernel overwrites the oldest records, and a drain delivers what is left of
 /// those written since the last drain. It excludes a queue, a subscriber and AUX events.
+/// What was overwritten is not counted as lost.
 pub const PERFEV_OVERWRITE: u64 = 1u64 << 7;
 /// Wake the consumer for every record, which slows the target. Time order still holds a record back for up
 /// to 10 ms, so add PERFEV_UNORDERED for the least delay.
@@ -113,7 +114,8 @@ pub struct perfev_opts {
     pub max_frames: u32,
     /// The longest that a record waits before it can be drained. Default: 100.
     pub latency_ms: u32,
-    /// With a queue: a record is deliverable only once it is this old, or flushed.
+    /// With a queue: a record is deliverable only once it is this old, or flushed. Keep draining, as a full
+    /// queue drops the newest.
     pub hold_ms: u32,
     /// PERFEV_CLOCK_*: the clock of perfev_record.time.
     pub clock: u32,

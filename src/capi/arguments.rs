@@ -97,7 +97,7 @@ pub unsafe fn read_struct<T: Growing>(pointer: *const T) -> Result<T> {
     }
 }
 
-/// Fills the caller's struct up to its `size`, which stays as it is, with zeros past what we know.
+/// Fills the caller's struct up to its `size`, with zeros past what we know, and lowers `size` to that.
 ///
 /// # Safety
 /// `pointer` is NULL or points to as many writable bytes as its `size` says.
@@ -107,7 +107,7 @@ pub unsafe fn write_struct<T: Growing>(pointer: *mut T, make: impl FnOnce() -> R
         let (size, value) = (size_of_struct(pointer)?, make()?);
         pointer.cast::<u8>().write_bytes(0, size);
         pointer.cast::<u8>().copy_from_nonoverlapping((&raw const value).cast(), size.min(size_of::<T>()));
-        pointer.cast::<u32>().write_unaligned(size as u32);
+        pointer.cast::<u32>().write_unaligned(size.min(size_of::<T>()) as u32);
     }
     Ok(0)
 }

@@ -11,13 +11,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub static LAST_ERROR: PerThread<RefCell<ErrorView>> = PerThread::new();
+pub static HAS_LOST_A_DETAIL: AtomicBool = AtomicBool::new(false);
 
 /// Records a failure for this thread, and returns its negative errno.
 #[cold]
 #[inline(never)]
 pub fn fail(detail: &Detail) -> c_int {
     LAST_ERROR.start_with(|| RefCell::new(ErrorView::NONE));
-    LAST_ERROR.with(|last| last.borrow_mut().set(detail));
+    if LAST_ERROR.with(|last| last.borrow_mut().set(detail)).is_none() {
+        HAS_LOST_A_DETAIL.store(true, Relaxed);
+    }
     -detail.errno
 }
 

@@ -32,7 +32,8 @@ impl Object for WriterObject {
 /// Of the options, only PERFEV_UNORDERED and cpus apply. There is nothing to enable; drain until -ENODATA.
 /// A file has no place for an event's compromises or for the cause of a loss, so all loss counts as the kernel's.
 /// Memory does not grow with the recording, unless it has no FINISHED_ROUND records or has an SPE trace.
-/// Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO.
+/// Errors: PERFEV_REASON_FORMAT, also for a big-endian file or a perf.data directory; _TRUNCATED; _LIMIT; _IO;
+/// _UNSUPPORTED in a build without files.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_open_file(
     fd: c_int,
@@ -116,7 +117,7 @@ pub extern "C" fn perfev_writer_end_round(writer: *mut perfev_writer) -> c_int {
 }
 
 /// Adds a header feature, with an id from 1 to 255. In a file it replaces any that the writer would make. In
-/// a pipe it takes at most 65512 bytes.
+/// a pipe it takes at most 65512 bytes, and an empty one with an id from 20 to 63 reads as perf's end mark.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_writer_feature(
     writer: *mut perfev_writer,

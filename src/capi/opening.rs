@@ -183,6 +183,7 @@ pub extern "C" fn perfev_get_events(monitor: *mut perfev_monitor) -> *const perf
 
 /// Makes a tracepoint or a probe count and sample only the hits that pass a filter in the kernel's syntax,
 /// as in "prev_pid == 42". An event takes one filter, once.
+/// Errors: PERFEV_REASON_SYNTAX; _STATE for a second filter; _UNSUPPORTED for another kind of event.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_set_filter(
     monitor: *mut perfev_monitor,

@@ -1,5 +1,5 @@
 use super::arguments::{self, array, create, null, write_struct};
-use super::boundary::{close, guarded, on, pointer_from, sound_pin};
+use super::boundary::{close, count, guarded, on, pointer_from, sound_pin};
 use super::handles::Object;
 use super::opening::MonitorObject;
 use super::views::{Arena, chars};
@@ -155,8 +155,14 @@ pub unsafe extern "C" fn perfev_report_add(
     })
 }
 
-/// The row at a rank: event by event, each from its largest share down. It is valid until
-/// the next perfev_report_add or the close. NULL past the last row, which is no failure, and on failure.
+/// How many rows the report has.
+#[unsafe(no_mangle)]
+pub extern "C" fn perfev_report_count(report: *mut perfev_report) -> c_int {
+    on(report, |object: &ReportObject| Ok(count(object.0.lock().report.count())))
+}
+
+/// The row at a rank: event by event, each from its largest share down. It is valid until the next
+/// perfev_report_add or the close. NULL from perfev_report_count up, which is no failure, and on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> *const perfev_row {
     pointer_from(report, |object: &ReportObject| {

@@ -1,4 +1,5 @@
-//! The little of an ELF file that recordings need without a symbol reader: its segments and its build id.
+//! The little of an ELF file that recordings need without a symbol reader: its segments, its build id, and
+//! the size of its symbols.
 
 use super::{Host, files};
 use std::os::unix::fs::FileExt;
@@ -6,6 +7,8 @@ use std::path::Path;
 
 const PT_LOAD: u64 = 1;
 const PT_NOTE: u64 = 4;
+const SHT_SYMTAB: u64 = 2;
+const SHT_DYNSYM: u64 = 11;
 const NT_GNU_BUILD_ID: u64 = 3;
 const MAX_SEGMENTS: u64 = 1024;
 const MAX_NOTE_BYTES: u64 = 64 << 10;
@@ -23,6 +26,9 @@ pub struct Segment {
 pub struct Elf {
     pub segments: Vec<Segment>,
     pub build_id: Option<Vec<u8>>,
+    /// The size of its symbol tables, as far as the file has room for them.
+    pub symbol_bytes: u64,
+    pub file_bytes: u64,
 }
 
 fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
@@ -72,6 +78,19 @@ impl Elf {
                         read(offset, file_bytes.min(MAX_NOTE_BYTES)).and_then(|notes| build_id_in(&notes));
                 }
                 _ => {}
+            }
+        }
+        // The table of sections is described after that of the segments, and tables of symbols come last in it.
+        let (count, entry_bytes) = (number(&header, count_at + 4, 2)?, 16 + 6 * width as u64);
+        let skipped = count.saturating_sub(MAX_SEGMENTS);
+        let sections = number(&header, table_at + width, width)?.saturating_add(skipped * entry_bytes);
+        elf.file_bytes = file.metadata().map_or(0, |file| file.len());
+        for entry in
+            read(sections, (count - skipped) * entry_bytes).unwrap_or_default().chunks(entry_bytes as usize)
+        {
+            if matches!(number(entry, 4, 4)?, SHT_SYMTAB | SHT_DYNSYM) {
+                elf.symbol_bytes =
+                    elf.symbol_bytes.saturating_add(number(entry, 8 + 3 * width, width)?).min(elf.file_bytes);
             }
         }
         Some(elf)

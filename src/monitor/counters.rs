@@ -237,6 +237,7 @@ impl Counters {
         &mut self,
         event: usize,
         name: &str,
+        has_fields: bool,
         attachment: Attachment,
         is_own: impl Fn(&Member) -> bool,
     ) -> Result<()> {
@@ -245,7 +246,7 @@ impl Counters {
             self.descriptors().filter(|(_, member, _)| member.event == event && is_own(member)).enumerate()
         {
             if let Err(errno) = attachment.apply(fd) {
-                return Err(refusal(&attachment, errno, name, done)
+                return Err(refusal(&attachment, errno, name, has_fields, done)
                     .event(event)
                     .site(instance.cpu, instance.tid));
             }
@@ -265,7 +266,7 @@ impl Counters {
     }
 }
 
-fn refusal(attachment: &Attachment, errno: i32, name: &str, done: usize) -> Error {
+fn refusal(attachment: &Attachment, errno: i32, name: &str, has_fields: bool, done: usize) -> Error {
     let (what, hint) = match (attachment, errno) {
         (Attachment::Filter(_), libc::EEXIST) => ("a filter", "a descriptor takes one filter, once"),
         (Attachment::Filter(_), _) => {
@@ -280,11 +281,12 @@ fn refusal(attachment: &Attachment, errno: i32, name: &str, done: usize) -> Erro
     let partly = if done == 0 { String::new() } else { format!(", after {done} descriptors took it") };
     let message =
         format!("the kernel refused {what} for {}{partly}: {}", quote(name), crate::error::OsError(errno));
-    Error::new(PERFEV_REASON_UNSUPPORTED, errno, message).hint(if done == 0 {
-        hint
-    } else {
-        "close the monitor to undo that"
-    })
+    let reason = match (attachment, errno) {
+        (_, libc::EEXIST) => PERFEV_REASON_STATE,
+        (Attachment::Filter(_), libc::EINVAL) if has_fields => PERFEV_REASON_SYNTAX,
+        _ => PERFEV_REASON_UNSUPPORTED,
+    };
+    Error::new(reason, errno, message).hint(if done == 0 { hint } else { "close the monitor to undo that" })
 }
 
 impl Drop for Counters {

@@ -352,7 +352,7 @@ impl Live {
         } else {
             // No pass may deliver a sample before these records are there.
             let _no_pass = tap.synthesis.lock();
-            enable().and_then(|()| synthesize())
+            enable().and_then(|()| synthesize().inspect_err(|_| drop(self.switch(false))))
         };
         outcome.inspect_err(|_| self.synthesis_due.store(true, SeqCst))
     }
@@ -403,19 +403,17 @@ impl Live {
         Ok(stats)
     }
 
-    /// An event's name, and which of its parts are its own rather than auxiliary.
-    fn own_parts(&self, event: usize) -> Result<(String, Vec<bool>)> {
+    fn attach(&self, index: usize, attachment: Attachment) -> Result<()> {
         let events = self.events.lock();
-        let found = events.list.get(event).ok_or_else(|| {
-            Error::argument(format!("there is no event {event}: the monitor has {}", events.list.len()))
+        let event = events.list.get(index).cloned().ok_or_else(|| {
+            Error::argument(format!("there is no event {index}: the monitor has {}", events.list.len()))
         })?;
-        Ok((found.name.clone(), found.parts.iter().map(|part: &Part| !part.auxiliary).collect()))
-    }
-
-    fn attach(&self, event: usize, attachment: Attachment) -> Result<()> {
-        let (name, own) = self.own_parts(event)?;
-        self.events.lock().list[event].error.clone().map_or(Ok(()), Err)?;
-        self.counters.lock().attach(event, &name, attachment, |member| own[member.part])
+        drop(events);
+        event.error.clone().map_or(Ok(()), Err)?;
+        let has_fields = event.has(PERFEV_EVENT_TRACEPOINT) || event.parts.iter().any(Part::is_probe);
+        self.counters
+            .lock()
+            .attach(index, &event.name, has_fields, attachment, |member| !event.parts[member.part].auxiliary)
     }
 
     pub fn set_filter(&self, event: usize, filter: CString) -> Result<()> {

@@ -114,6 +114,10 @@ impl Report {
         self.names.get(self.processes.thread_name(tid).unwrap_or_default())
     }
 
+    pub fn count(&self) -> usize {
+        self.totals.count()
+    }
+
     /// The rows event by event, by falling share; `None` past the last.
     pub fn row(&mut self, rank: usize) -> Result<Option<(Row, Vec<std::ffi::CString>)>> {
         check_memory()?;

@@ -6,7 +6,7 @@ use crate::abi::PERFEV_FEATURE_OSRELEASE;
 use crate::error::Error;
 use crate::file::{Features, KERNEL_NAME};
 use crate::host::{Elf, Host, Segment};
-use crate::sys::{check_room, process};
+use crate::sys::{check_room, check_room_beside, process};
 use std::collections::{BTreeMap, TryReserveError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -41,11 +41,16 @@ enum Table {
 impl Table {
     /// blazesym cannot fail half way through reading one. These sizes are well above what it takes.
     fn check_room(&self) -> Result<(), Error> {
-        const KERNEL_BYTES: usize = 64 << 20;
-        let file_bytes = |path: &Path| path.metadata().map_or(0, |file| file.len().min(128 << 20) as usize);
+        const KERNEL_BYTES: usize = 48 << 20;
+        const LEAST_BYTES: u64 = 128 << 10;
         match self {
-            // It maps the file, which counts against a limit too.
-            Self::Elf { path, .. } => check_room(file_bytes(path) + (128 << 10), 2),
+            Self::Elf { path, .. } => {
+                let Elf { symbol_bytes, file_bytes, .. } = Elf::read(path).unwrap_or_default();
+                check_room_beside(
+                    file_bytes,
+                    (3 * symbol_bytes + LEAST_BYTES).try_into().unwrap_or(usize::MAX),
+                )
+            }
             Self::Kernel { .. } => check_room(KERNEL_BYTES, 1),
         }
     }

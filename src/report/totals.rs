@@ -48,6 +48,10 @@ impl Totals {
         Ok(())
     }
 
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
     /// Each event's rows come together, and have their shares within it.
     pub fn row(&mut self, rank: usize) -> Result<Option<(Row, &[Value])>> {
         if self.ranked.is_empty() {

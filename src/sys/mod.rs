@@ -27,7 +27,7 @@ pub use linux::Linux;
 pub use mapping::{Mapping, TimeConversion};
 pub use per_thread::PerThread;
 pub use prefetch::{prefetch, prefetch_after};
-pub use reserve::{check_memory, check_room, unless_short};
+pub use reserve::{check_memory, check_room, check_room_beside, unless_short};
 pub use ring::{AuxArea, Ring, snapshot};
 pub use spawn::{Child, Program, SpawnStep};
 pub use thread::{Thread, thread_token};

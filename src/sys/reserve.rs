@@ -80,6 +80,13 @@ pub fn check_room(count: usize, bytes_each: usize) -> Result<()> {
     }
 }
 
+/// As [`check_room`], for work that first maps a file, which counts against a limit on address space too. If even
+/// that cannot be mapped, the work fails by itself.
+pub fn check_room_beside(file_bytes: u64, bytes: usize) -> Result<()> {
+    let _stand_in = usize::try_from(file_bytes).map(|len| super::Mapping::new(None, 0, len, false));
+    check_room(bytes, 1)
+}
+
 pub(super) struct Allocator;
 
 #[cfg(not(any(test, fuzzing)))]

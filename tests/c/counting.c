@@ -135,8 +135,10 @@ TEST(a_tracepoint_counts_n_of_n_and_takes_a_filter) {
     perfev_monitor *m = OPEN("raw_syscalls:sys_enter,raw_syscalls:sys_enter", .flags = PERFEV_DEFER_CLOSE);
     char filter[32];
     snprintf(filter, sizeof filter, "id == %d\n", SYS_getppid);
-    FAILS(perfev_set_filter(m, 0, "no_such_field == 1"), UNSUPPORTED, "name its fields");
+    FAILS(perfev_set_filter(m, 0, "no_such_field == 1"), SYNTAX, "name its fields");
     OK(perfev_set_filter(m, 0, filter));
+    FAILS(perfev_set_filter(m, 0, filter), STATE, "one filter");
+    FAILS(perfev_set_filter(OPEN("faults:u", .flags = 0), 0, filter), UNSUPPORTED, "on a tracepoint");
     OK(perfev_enable(m));
     for (int i = 0; i < 100; i++) syscall(SYS_getppid), syscall(SYS_getuid);
     OK(perfev_disable(m));

@@ -158,6 +158,13 @@ TEST(every_limit_on_memory_gives_an_error_and_leaks_nothing) {
     sweep_memory(record_and_replay, 32 << 10);
 }
 
+TEST(a_failure_is_told_even_if_the_host_has_taken_every_key) {
+    for (pthread_key_t key; !pthread_key_create(&key, NULL);) {
+    }
+    EQUAL(perfev_enable(NULL), -EBADF);
+    CHECK(perfev_last_error()->reason == PERFEV_REASON_NO_MEMORY && error_says("key"));
+}
+
 enum { MANY = 900 };
 static int many_tids[MANY];
 
@@ -201,10 +208,11 @@ static int report_many_processes(int unused) {
         for (size_t i = 0; result >= 0 && i < LENGTH(records); i++)
             result = perfev_report_add(report, &records[i]);
     }
+    if (result >= 0 && (result = perfev_report_count(report)) >= 0) EQUAL(result, 5 * MANY - 1);
     for (int rank = 0; result >= 0 && rank < 5 * MANY - 1; rank++)
         if (!perfev_report_row(report, rank)) result = perfev_last_error()->code;
     CHECK(!perfev_report_close(report) && !perfev_close(monitor));
-    return (void)unused, result;
+    return (void)unused, result < 0 ? result : 0;
 }
 
 // Their tables are larger than anything that the library keeps in reserve.

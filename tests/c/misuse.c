@@ -195,3 +195,12 @@ TEST(newer_structs_work_unless_they_use_what_is_unknown) {
     CHECK(!perfev_get_stats(m, &stats.known) && stats.known.n_fds == 1 && stats.newer == 0 &&
           stats.beyond == 7);
 }
+
+TEST(a_struct_of_a_later_release_says_how_much_of_it_was_filled) {
+    struct {
+        perfev_limits known;
+        uint64_t later;
+    } limits = {.known.size = sizeof limits, .later = 1};
+    OK(perfev_get_limits(NULL, &limits.known));
+    CHECK(limits.known.size == sizeof limits.known && !limits.later);
+}

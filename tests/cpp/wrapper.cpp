@@ -62,7 +62,15 @@ static void a_recording_replays_into_a_report() {
     while (replay->drain(0, [&](const perfev_record &record) { CHECK(report->add(record)); })) {
     }
     CHECK(report->row(0) && report->row(0)->samples == live.read()->at(0).value && !report->row(1));
+    CHECK(*report->count() == 1);
     fclose(file);
+}
+
+static void a_released_monitor_keeps_no_subscriber() {
+    Monitor monitor = with_faults_sampled(1);
+    CHECK(monitor.subscribe([](const perfev_record &) {}));
+    Monitor again(monitor.release());
+    CHECK(!monitor.get() && again.subscribe([](const perfev_record &) {}));
 }
 
 static void a_command_gives_its_status() {
@@ -99,6 +107,7 @@ int main() {
     the_last_owner_closes();
     a_lambda_sees_every_sample_and_can_stop();
     a_recording_replays_into_a_report();
+    a_released_monitor_keeps_no_subscriber();
     a_command_gives_its_status();
     a_callback_s_exception_is_thrown_again();
 }

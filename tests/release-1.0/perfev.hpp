@@ -19,6 +19,9 @@
 #include <vector>
 
 namespace perfev {
+// Code that was built with two releases of this header can share a process, though its structs differ in
+// size.
+inline namespace v1_0 {
 
 // A copy of a perfev_error, which outlives the thread's next failure.
 struct Error {
@@ -212,7 +215,14 @@ public:
     Monitor(Monitor &&) = default;
     // The base comes first, so the old monitor is closed before its subscriber is freed.
     Monitor &operator=(Monitor &&) = default;
-    ~Monitor() { perfev_close(release()); }
+    ~Monitor() { perfev_close(Owner::release()); }
+
+    // It first stops a subscriber whose callback this object keeps, so that callback must not call it.
+    perfev_monitor *release() {
+        if (subscriber_) perfev_unsubscribe(get());
+        subscriber_ = nullptr;
+        return Owner::release();
+    }
 
     static Result<Monitor> open(const std::string &spec, const perfev_opts &opts = sized<perfev_opts>()) {
         return make<Monitor>([&](auto out) { return perfev_open(spec.c_str(), &opts, out); });
@@ -344,7 +354,8 @@ public:
             [&](auto out) { return perfev_report_new(source.get(), keys.c_str(), host, out); });
     }
     Status add(const perfev_record &record) { return detail::status(perfev_report_add(get(), &record)); }
-    // Null past the last.
+    Result<int> count() const { return detail::number(perfev_report_count(get())); }
+    // Null past the last, and on failure.
     const perfev_row *row(size_t rank) { return perfev_report_row(get(), rank); }
     const perfev_location *resolve(int32_t pid, uint64_t addr) {
         return perfev_report_resolve(get(), pid, addr);
@@ -352,6 +363,7 @@ public:
     const char *thread_name(int32_t tid) { return perfev_report_thread_name(get(), tid); }
 };
 
+} // namespace v1_0
 } // namespace perfev
 
 #endif
