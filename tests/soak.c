@@ -78,11 +78,20 @@ static void churn(void) {
     }
 }
 
+// A queue takes its memory as it fills. If this one first did so late in the run, that would look like a
+// leak.
+static void wait_until_queue_is_full(perfev_monitor *monitor) {
+    perfev_stats stats = {.size = sizeof stats};
+    while (!stats.lost_queue) usleep(100000), NEED(!perfev_get_stats(monitor, &stats));
+}
+
 static int on_record(void *context, const perfev_record *record) {
     consumer *self = context;
     if (record->type == PERFEV_RECORD_LOST) self->lost += ((const perfev_lost *)record->body)->lost;
     if (record->type == PERFEV_RECORD_SAMPLE && ++self->samples % 500000 == 0 && !self->report)
         usleep(300000);
+    if (record->type == PERFEV_RECORD_SAMPLE && self->samples == 1 && self->report)
+        wait_until_queue_is_full(self->monitor);
     return self->report && perfev_report_add(self->report, record);
 }
 
