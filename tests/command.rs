@@ -198,8 +198,8 @@ fn perf_and_another_reader_agree_with_us_in_both_directions() {
     }
     assert_eq!(theirs, samples("perfev report --json"));
 
-    for flags in ["-g", "-z --call-graph dwarf,4096 -m 1024"] {
-        desk.run(&format!("perf record -q -B -N --no-bpf-event -e cpu-clock:u {flags} ./workload 200000000"));
+    for flags in ["-g", "-z --call-graph dwarf,4096"] {
+        desk.run(&format!("perf record -q -B -N --no-bpf-event -e cpu-clock:u --user-callchains {flags} ./workload 200000000"));
         assert_eq!(
             desk.run("perf script -G -F tid").lines().count(),
             samples("perfev report --json"),
