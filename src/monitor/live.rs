@@ -3,6 +3,7 @@
 use super::counters::{Attachment, Counters};
 use super::feed::{Feed, QueueFeed, RingFeed};
 use super::hotplug::CpuWatch;
+use super::late_close::LateClose;
 use super::lifetime::Lifetime;
 use super::open::Opener;
 use super::quick::Quick;
@@ -48,20 +49,6 @@ pub struct Live {
     thread_failure: Mutex<Option<Error>>,
     /// Last, so that no other field still holds a descriptor.
     late_close: Mutex<LateClose>,
-}
-
-/// Closes descriptors, from the last to the first, on a thread of their own if one can be had.
-#[derive(Default)]
-struct LateClose(Vec<Arc<Fd>>);
-
-impl Drop for LateClose {
-    fn drop(&mut self) {
-        let mut descriptors = std::mem::take(&mut self.0);
-        descriptors.reverse();
-        if !descriptors.is_empty() {
-            Thread::spawn(c"perfev-close", move || drop(descriptors)).ok();
-        }
-    }
 }
 
 /// The listed ids, with the caller for 0 or for none.

@@ -6,6 +6,7 @@ mod counters;
 mod diagnose;
 mod feed;
 mod hotplug;
+mod late_close;
 mod lifetime;
 mod live;
 mod open;

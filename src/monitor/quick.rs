@@ -156,6 +156,7 @@ impl Quick {
         if values.len().max(1) != rows.len() || self.members.len() != rows.len() {
             return false;
         }
+        // The kernel gives a group one pair of times.
         let [_, enabled_before, running_before] = &leader.baseline;
         let times = Reading {
             enabled: enabled.wrapping_sub(enabled_before.load(Relaxed)),

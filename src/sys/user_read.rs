@@ -41,6 +41,7 @@ impl UserCounter {
             }
             let unused_bits = 64u32.wrapping_sub(field(page::PMC_WIDTH) as u32);
             let raw = (counter(index - 1)? as i64).wrapping_shl(unused_bits).wrapping_shr(unused_bits);
+            // In two steps, as `nanoseconds` would hold more registers than a leaf function has.
             let (ticks, is_short) = (ticks(), capabilities & page::CAP_USER_TIME_SHORT != 0);
             let ticks = if is_short {
                 map.conversion_with(page::TIME_OFFSET, capabilities).widen(ticks)
