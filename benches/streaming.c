@@ -36,17 +36,19 @@ static double stream(const contender *self, sampling what, double *lost) {
 static void compare(const char *work, sampling what) {
     double times[MAX_CONTENDERS][ROUNDS], ordered[ROUNDS], medians[MAX_CONTENDERS] = {0},
                                                            lost[MAX_CONTENDERS] = {0};
+    double ordered_lost[MAX_CONTENDERS] = {0};
     for (int round = 0; round < ROUNDS; round++) {
         what.is_ordered = 0;
         EACH(who, consume) times[who][round] = stream(contenders[who], what, &lost[who]);
         what.is_ordered = 1;
-        ordered[round] = stream(&ours, what, &lost[OURS]);
+        ordered[round] = stream(&ours, what, &ordered_lost[OURS]);
     }
     EACH(who, consume) medians[who] = median(times[who], ROUNDS);
     put_row(work, "ns", medians);
     medians[OURS] = median(ordered, ROUNDS);
     put_row("  in time order (the others do not sort)", "ns", medians);
     put_row("  samples lost in all rounds", "", lost);
+    put_row("  the same, in time order", "", ordered_lost);
 }
 
 void bench_stream(void) {
