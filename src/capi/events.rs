@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::events::{Events, SharedEvents};
 use crate::lock::Mutex;
 use crate::uapi::Attr;
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::{c_char, c_int};
 use std::sync::Arc;
 
@@ -152,11 +152,17 @@ pub extern "C" fn perfev_events_get(events: *const perfev_events, index: usize) 
             Error::argument(format!("there is no event {index}: the list has {}", events.list.len()))
         })?;
         let version = if object.is_borrowed { object.shared.version() } else { 0 };
-        arena.reserve()?;
-        crate::sys::check_room(event.parts.iter().map(|part| part.ids.len()).sum(), size_of::<u64>())?;
-        let address = views
-            .entry((version, index))
-            .or_insert_with(|| views::event(event, &events.host, arena).expose_provenance());
+        let address = match views.entry((version, index)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                arena.reserve()?;
+                crate::sys::check_room(
+                    event.parts.iter().map(|part| part.ids.len()).sum(),
+                    size_of::<u64>(),
+                )?;
+                new.insert(views::event(event, &events.host, arena).expose_provenance())
+            }
+        };
         Ok(std::ptr::with_exposed_provenance(*address))
     })
 }

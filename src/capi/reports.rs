@@ -167,7 +167,9 @@ pub extern "C" fn perfev_report_count(report: *mut perfev_report) -> c_int {
 pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> *const perfev_row {
     pointer_from(report, |object: &ReportObject| {
         let State { report, rows: (arena, known), .. } = &mut *object.0.lock();
-        if let (false, Some((row, texts))) = (known.contains_key(&rank), report.row(rank)?) {
+        if !known.contains_key(&rank)
+            && let Some((row, texts)) = report.row(rank)?
+        {
             arena.reserve()?;
             let (n_values, values) =
                 (texts.len() as u32, arena.array(texts.iter().map(|text| text.as_ptr()).collect()));
