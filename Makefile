@@ -7,9 +7,8 @@ PROFILE ?= release
 CARGO ?= cargo
 CARGO_FLAGS ?=
 CARGO_TARGET_DIR ?= target
-# SMALL=1 also rebuilds the standard library, without the backtrace printer that is never asked for.
-SMALL_FLAGS := --no-default-features -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size
-IS_SMALL := $(filter-out 0,$(SMALL))
+# SMALL=1 leaves the optional features out.
+FEATURE_FLAGS := $(if $(filter-out 0,$(SMALL)),--no-default-features)
 OBJCOPY ?= $(if $(TARGET),llvm-objcopy,objcopy)
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
@@ -38,8 +37,8 @@ libs: $(STAGED) $(BUILD)/lib/libperfev.a
 
 # Without cargo, as under `sudo make install`, what is already built will do.
 $(RUST_ARCHIVE): ask-cargo
-	@if command -v $(CARGO) >/dev/null || [ ! -e $@ ]; then $(if $(IS_SMALL),RUSTC_BOOTSTRAP=1) $(CARGO) rustc --lib \
-	    --crate-type staticlib --locked $(if $(IS_SMALL),$(SMALL_FLAGS)) \
+	@if command -v $(CARGO) >/dev/null || [ ! -e $@ ]; then $(CARGO) rustc --package perfev --lib \
+	    --crate-type staticlib --locked $(FEATURE_FLAGS) \
 	    --profile $(PROFILE) --target-dir '$(CARGO_TARGET_DIR)' $(if $(TARGET),--target $(TARGET)) $(CARGO_FLAGS); fi
 
 # rustc gives a shared library a version script of its own, and linkers take only one. So this is linked here.
@@ -73,7 +72,7 @@ $(BUILD)/lib/pkgconfig/perfev.pc: $(wildcard pkgconfig/*.in) Cargo.toml
 	$(call describe,$(BUILD)/lib,..)
 
 # The command is static in libperfev, so that it runs wherever it is put, and starts sooner.
-$(BUILD)/bin/perfev: $(wildcard examples-c/cli/*.[ch]) include/perfev.h $(BUILD)/lib/libperfev.a
+$(BUILD)/bin/perfev: $(wildcard cli/*.[ch]) include/perfev.h $(BUILD)/lib/libperfev.a
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $(filter %.c %.a,$^) $(SYSTEM_LIBS) -Wl,--gc-sections,--as-needed $(ALIGNMENT) $(LDFLAGS)
 
@@ -90,7 +89,7 @@ test: all
 	$(CARGO) test --locked
 
 header:
-	PERFEV_WRITE_HEADER=1 $(CARGO) test --test header the_header_is_the_generated_one
+	PERFEV_WRITE_HEADER=1 $(CARGO) test --package perfev --test header the_header_is_the_generated_one
 
 # LIBDIR may also be given relative to PREFIX, as in LIBDIR=lib64.
 FULL_LIBDIR = $(if $(filter /%,$(firstword $(LIBDIR)))$(findstring $(PREFIX)/,$(LIBDIR)),$(LIBDIR),$(PREFIX)/$(LIBDIR))

@@ -1,38 +1,35 @@
-//! The engine behind `libperfev.so`. Its only public surface is the C ABI in `include/perfev.h`.
+//! The C boundary: checked handles, checked pointers and sizes, and caught panics. There is no logic here.
 //!
-//! A module uses only the rows above its own; `tests/rooms.rs` holds that.
+//! The comments on the exports become the header, so they carry no rustdoc markup. Each export is unsafe
+//! for the one reason that the header's conventions give: a pointer that is not NULL must be valid.
 
-#![deny(unsafe_code)]
+#![allow(clippy::missing_safety_doc)]
 
-mod abi;
-
-mod error;
-mod lock;
-mod sort;
-mod uapi;
-
-mod mem;
-mod record;
-mod spec;
-
-#[allow(unsafe_code)]
-mod sys;
+mod allocator;
+mod arguments;
+mod boundary;
+/// Test code, which is here because it plays the C caller.
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod handles;
+mod per_thread;
+mod slot;
+#[cfg(test)]
+mod tests;
+mod views;
 
 mod command;
-mod host;
-
+mod counting;
+mod errors;
 mod events;
+mod files;
+mod host;
+mod opening;
+mod reports;
+mod sampling;
 
-mod plan;
-mod stream;
-
-mod file;
-
-mod monitor;
-mod report;
-
-#[allow(unsafe_code)]
-mod capi;
-
-#[cfg(fuzzing)]
-pub use capi::fuzz;
+/// What `slot` is built from; the model checker puts its own in their place.
+mod sync {
+    pub use std::hint::spin_loop;
+    pub use std::sync::atomic::AtomicU64;
+}

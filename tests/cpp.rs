@@ -48,8 +48,8 @@ fn the_hiperf_adapter_works() {
         "for name in debug_logger perf_event_record register tracked_command utilities virtual_runtime; do
              echo '#include <hiperf_stand_ins.hpp>' >$name.h
          done
-         c++ {FLAGS} -fno-exceptions -I. -I\"$ROOT/tests/cpp\" -I\"$ROOT/examples-c/hiperf\" -o hiperf-tests \
-             \"$ROOT/tests/cpp/hiperf.cpp\" \"$ROOT/examples-c/hiperf/perf_events.cpp\" {LIBRARY}
+         c++ {FLAGS} -fno-exceptions -I. -I\"$ROOT/tests/cpp\" -I\"$ROOT/adapters/hiperf\" -o hiperf-tests \
+             \"$ROOT/tests/cpp/hiperf.cpp\" \"$ROOT/adapters/hiperf/perf_events.cpp\" {LIBRARY}
          ./hiperf-tests"
     ));
     if is_root() {

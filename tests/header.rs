@@ -5,15 +5,15 @@ mod common;
 use common::*;
 use std::process::Command;
 
-/// Each section's files, in `src/abi` and in `src/capi`.
+/// Each section's files, in `crates/core/src/abi` and in `src`.
 const SECTIONS: [&str; 10] =
     ["errors", "host", "events", "opening", "counting", "records", "sampling", "command", "files", "reports"];
 
 /// cbindgen sorts by kind of item, so it is run section by section to keep each topic together.
 fn generated() -> String {
-    let mut header = read("src/abi/conventions.txt");
+    let mut header = read("crates/core/src/abi/conventions.txt");
     for section in SECTIONS {
-        let types = read(&format!("src/abi/{section}.rs"));
+        let types = read(&format!("crates/core/src/abi/{section}.rs"));
         let mut introduction = types.lines().map_while(|line| line.strip_prefix("//!"));
         header += &format!("\n// {:=<100}\n", format!("===={} ", introduction.next().unwrap()));
         header.extend(introduction.map(|line| format!("//{line}\n")));
@@ -24,7 +24,8 @@ fn generated() -> String {
         config.export.include =
             defined.map(|rest| rest.split([' ', ';']).next().unwrap().to_owned()).collect();
         config.export.exclude = vec!["perf_event_attr".to_owned()];
-        let sources = ["abi", "capi"].map(|room| root().join(format!("src/{room}/{section}.rs")));
+        let sources =
+            ["crates/core/src/abi", "src"].map(|folder| root().join(format!("{folder}/{section}.rs")));
         let builder = sources
             .iter()
             .filter(|path| path.exists())

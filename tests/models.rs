@@ -2,9 +2,9 @@
 
 #![allow(dead_code, reason = "the files have more than the models use")]
 
-#[path = "../src/stream/handoff.rs"]
+#[path = "../crates/monitor/src/stream/handoff.rs"]
 mod handoff;
-#[path = "../src/capi/slot.rs"]
+#[path = "../src/slot.rs"]
 mod slot;
 
 mod sync {

@@ -1,0 +1,117 @@
+//! Where an event's records keep their fields.
+
+use super::ReadFormat;
+use perfev_core::abi::{
+    PERFEV_SAMPLE_ADDR, PERFEV_SAMPLE_AUX, PERFEV_SAMPLE_BRANCH_STACK, PERFEV_SAMPLE_CALLCHAIN,
+    PERFEV_SAMPLE_CPU, PERFEV_SAMPLE_ID, PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD,
+    PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_READ, PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_REGS_USER,
+    PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME,
+    PERFEV_SAMPLE_WEIGHT_STRUCT,
+};
+use perfev_core::uapi::{Attr, flag};
+
+const KNOWN: u64 = (PERFEV_SAMPLE_WEIGHT_STRUCT << 1) - 1;
+
+/// What the library asks for by itself.
+const USUAL: u64 =
+    PERFEV_SAMPLE_IDENTIFIER | PERFEV_SAMPLE_IP | PERFEV_SAMPLE_TID | PERFEV_SAMPLE_TIME | PERFEV_SAMPLE_CPU;
+
+/// The one-word fields that a sample starts with, in their order.
+const LEADING: [u64; 9] = [
+    PERFEV_SAMPLE_IDENTIFIER,
+    PERFEV_SAMPLE_IP,
+    PERFEV_SAMPLE_TID,
+    PERFEV_SAMPLE_TIME,
+    PERFEV_SAMPLE_ADDR,
+    PERFEV_SAMPLE_ID,
+    PERFEV_SAMPLE_STREAM_ID,
+    PERFEV_SAMPLE_CPU,
+    PERFEV_SAMPLE_PERIOD,
+];
+
+/// The fields that end every other record under `sample_id_all`, in their order.
+pub(super) const TRAILER: [u64; 6] = [
+    PERFEV_SAMPLE_TID,
+    PERFEV_SAMPLE_TIME,
+    PERFEV_SAMPLE_ID,
+    PERFEV_SAMPLE_STREAM_ID,
+    PERFEV_SAMPLE_CPU,
+    PERFEV_SAMPLE_IDENTIFIER,
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// The leading one-word fields of a sample.
+    pub leading: u64,
+    /// The fields after them. None if a bit is unknown, since it may lie anywhere among them.
+    pub following: u64,
+    pub trailer: u64,
+    pub read_format: ReadFormat,
+    pub branch_type: u64,
+    pub n_regs_user: u32,
+    pub n_regs_intr: u32,
+}
+
+fn union(fields: &[u64]) -> u64 {
+    fields.iter().fold(0, |all, field| all | field)
+}
+
+/// How many of the `present` fields come before `field` in `order`.
+fn rank<'a>(order: impl Iterator<Item = &'a u64>, present: u64, field: u64) -> Option<usize> {
+    order.filter(|&other| present & other != 0).position(|&other| other == field)
+}
+
+impl Layout {
+    pub fn of(attr: &Attr) -> Self {
+        let all = attr.sample_type;
+        Self {
+            leading: all & union(&LEADING),
+            following: if all & !KNOWN == 0 { all & !union(&LEADING) } else { 0 },
+            trailer: if attr.has(flag::SAMPLE_ID_ALL) { all & union(&TRAILER) } else { 0 },
+            read_format: ReadFormat(attr.read_format),
+            branch_type: attr.branch_sample_type,
+            n_regs_user: attr.regs_user.count_ones(),
+            n_regs_intr: attr.regs_intr.count_ones(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_usual(&self) -> bool {
+        self.leading & !PERFEV_SAMPLE_PERIOD == USUAL
+    }
+
+    /// The index of a leading field among a sample's words.
+    pub fn sample_word(&self, field: u64) -> Option<usize> {
+        rank(LEADING.iter(), self.leading, field).map(|rank| rank + 1)
+    }
+
+    /// The distance of a trailer's field from the record's end, in words.
+    pub fn sample_id_word(&self, field: u64) -> Option<usize> {
+        rank(TRAILER.iter().rev(), self.trailer, field).map(|rank| rank + 1)
+    }
+
+    pub fn sample_id_words(&self) -> usize {
+        self.trailer.count_ones() as usize
+    }
+
+    /// The size of a sample with a call chain of `frames` and a group of `members`. A tracepoint's payload
+    /// and a branch stack vary, and are taken at a usual size.
+    pub fn sample_bytes(attr: &Attr, frames: usize, members: usize) -> usize {
+        const USUAL_PAYLOAD_BYTES: usize = 256;
+        const USUAL_BRANCHES: usize = 32;
+        let layout = Self::of(attr);
+        let sizes = [
+            (PERFEV_SAMPLE_READ, 8 * layout.read_format.words(members)),
+            (PERFEV_SAMPLE_CALLCHAIN, 8 * frames),
+            (PERFEV_SAMPLE_RAW, USUAL_PAYLOAD_BYTES),
+            (PERFEV_SAMPLE_BRANCH_STACK, 24 * USUAL_BRANCHES),
+            (PERFEV_SAMPLE_REGS_USER, 8 * layout.n_regs_user as usize),
+            (PERFEV_SAMPLE_STACK_USER, 8 + attr.stack_user as usize),
+            (PERFEV_SAMPLE_REGS_INTR, 8 * layout.n_regs_intr as usize),
+            (PERFEV_SAMPLE_AUX, attr.aux_sample_size as usize),
+        ];
+        let present = sizes.iter().filter(|(field, _)| attr.sample_type & field != 0);
+        let fixed = 8 + 8 * attr.sample_type.count_ones() as usize;
+        present.fold(fixed, |sum, (_, bytes)| sum.saturating_add(*bytes))
+    }
+}

@@ -1,0 +1,72 @@
+//! The totals of what was delivered and what was lost.
+
+use crate::record::{self, kind};
+use perfev_core::abi::{
+    PERFEV_RECORD_AUX, PERFEV_RECORD_LOST, PERFEV_RECORD_LOST_SAMPLES, PERFEV_RECORD_THROTTLE, perfev_stats,
+    size_field,
+};
+use perfev_core::uapi::{AUX_FLAG_TRUNCATED, MISC_FILTERED_OUT};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// The running totals of `perfev_stats`.
+#[derive(Default)]
+pub struct Stats {
+    samples: AtomicU64,
+    records: AtomicU64,
+    pub lost_kernel: AtomicU64,
+    pub lost_queue: AtomicU64,
+    pub lost_queue_other: AtomicU64,
+    lost_hardware: AtomicU64,
+    pub lost_aux_bytes: AtomicU64,
+    pub stacks_cut: AtomicU64,
+    throttles: AtomicU64,
+    pub late: AtomicU64,
+    pub cpu_gaps: AtomicU64,
+    aux_gaps: AtomicU64,
+    /// Set when a full AUX area has made the kernel disable its event.
+    pub trace_stopped: AtomicBool,
+}
+
+impl Stats {
+    pub fn delivered(&self, samples: u64, records: u64) {
+        self.samples.fetch_add(samples, Relaxed);
+        self.records.fetch_add(records, Relaxed);
+    }
+
+    /// Counts what a record of the kernel's reports.
+    pub fn note(&self, words: &[u64]) {
+        let (total, amount) = match (kind(words[0]), words) {
+            (PERFEV_RECORD_LOST, &[_, _id, lost, ..]) => (&self.lost_kernel, lost),
+            (PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..])
+                if record::misc(head) & MISC_FILTERED_OUT == 0 =>
+            {
+                (&self.lost_hardware, lost)
+            }
+            (PERFEV_RECORD_THROTTLE, _) => (&self.throttles, 1),
+            (PERFEV_RECORD_AUX, &[_, _offset, _len, flags, ..]) => {
+                (&self.aux_gaps, flags & AUX_FLAG_TRUNCATED)
+            }
+            _ => return,
+        };
+        total.fetch_add(amount, Relaxed);
+    }
+
+    pub fn totals(&self) -> perfev_stats {
+        perfev_stats {
+            size: size_field::<perfev_stats>(),
+            samples: self.samples.load(Relaxed),
+            records: self.records.load(Relaxed),
+            lost_kernel: self.lost_kernel.load(Relaxed),
+            lost_queue: self.lost_queue.load(Relaxed),
+            lost_queue_other: self.lost_queue_other.load(Relaxed),
+            lost_hardware: self.lost_hardware.load(Relaxed),
+            lost_aux_bytes: self.lost_aux_bytes.load(Relaxed),
+            stacks_cut: self.stacks_cut.load(Relaxed),
+            throttles: self.throttles.load(Relaxed),
+            late: self.late.load(Relaxed),
+            cpu_gaps: self.cpu_gaps.load(Relaxed),
+            aux_gaps: self.aux_gaps.load(Relaxed),
+            ..perfev_stats::default()
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Monitors on made-up machines and kernels.
+
+mod counts;
+mod faults;
+mod files;
+mod streams;
+mod trace;
+
+use super::*;
+use crate::plan::Scope;
+use ::perfev_events::host::tree::{HYBRID, Tree};
+use perfev_core::Reading;
+use perfev_core::abi::*;
+use perfev_core::uapi::*;
+use perfev_data::record::{header, pair};
+use perfev_sys::fake::*;
+use std::mem::MaybeUninit;
+
+struct Bench {
+    tree: Tree,
+    kernel: Arc<Fake>,
+}
+
+impl Bench {
+    fn new(files: &str) -> Self {
+        Self { tree: Tree::new(files), kernel: Fake::new(|_, _| Ok(())) }
+    }
+
+    fn try_open(&self, spec: &str, options: Options) -> Result<Monitor> {
+        let mut events = Events::new(self.tree.host());
+        events.add(spec, true)?;
+        Monitor::open(Descriptors::new(self.kernel.clone()), events, options)
+    }
+
+    fn open(&self, spec: &str, options: Options) -> Monitor {
+        let monitor = self.try_open(spec, options).unwrap();
+        monitor.live().unwrap().enable().unwrap();
+        monitor
+    }
+
+    fn refusal(&self, spec: &str, options: Options) -> Error {
+        self.try_open(spec, options).err().unwrap()
+    }
+
+    /// Gives each event a value, an enabled time and a running time.
+    fn set(&self, reading: impl Fn(&FakeEvent) -> (u64, u64, u64)) {
+        for event in self.kernel.events().values_mut() {
+            let (value, enabled, running) = reading(event);
+            event.reading = Reading { value, enabled, running, lost: 0 };
+        }
+    }
+}
+
+fn system() -> Options {
+    Options { scope: Scope::System, ..Options::default() }
+}
+
+/// Each row's value and status.
+fn rows(monitor: &Monitor, by: u32) -> Vec<(u64, u32)> {
+    let mut rows = [MaybeUninit::new(perfev_count::default()); 32];
+    let quick = monitor
+        .quick()
+        .filter(|_| by == PERFEV_TOTAL)
+        .filter(|quick| quick.read(&mut rows))
+        .map(|quick| quick.rows());
+    let count = quick.unwrap_or_else(|| monitor.live().unwrap().read(by, &mut rows).unwrap());
+    copied(rows.as_ptr().cast::<perfev_count>(), count as u32)
+        .iter()
+        .map(|row| (row.value, row.status))
+        .collect()
+}
+
+fn drain(monitor: &Monitor, mut each: impl FnMut(&perfev_record)) -> Result<Drained> {
+    monitor.drain(0, |record| {
+        each(record.as_c());
+        ControlFlow::Continue(())
+    })
+}
+
+fn flush_and_drain(monitor: &Monitor, each: impl FnMut(&perfev_record)) -> Drained {
+    monitor.if_live(Live::flush).unwrap();
+    drain(monitor, each).unwrap()
+}
+
+fn record(kind: u32, body: &[u64]) -> Vec<u64> {
+    [&[header(kind, PERFEV_MISC_USER, 8 + 8 * body.len())], body].concat()
+}
+
+/// A sample in the library's usual layout, and what follows its leading fields.
+fn sample(event: &FakeEvent, time: u64, rest: &[u64]) -> Vec<u64> {
+    record(
+        PERFEV_RECORD_SAMPLE,
+        &[&[event.id, 0x1000, pair(7, 8), time, event.site.cpu as u64], rest].concat(),
+    )
+}
+
+/// Any other record, with the usual trailer.
+fn side_band(event: &FakeEvent, kind: u32, time: u64, body: &[u64]) -> Vec<u64> {
+    record(kind, &[body, &[pair(7, 8), time, event.site.cpu as u64, event.id]].concat())
+}
+
+fn flags_of(monitor: &Monitor, event: usize) -> u64 {
+    monitor.events.lock().list[event].flags
+}
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+/// Runs a raw drain that never stops early.
+fn drain_raw(monitor: &Monitor, mut each: impl FnMut(&[u8])) -> Result<Drained> {
+    monitor.drain_raw(0, &mut |bytes| {
+        each(bytes);
+        ControlFlow::Continue(())
+    })
+}
+
+/// A copy of what a record points to, during its callback.
+#[expect(unsafe_code, reason = "these tests read records as a C caller does")]
+fn copied<T: Clone>(start: *const T, len: u32) -> Vec<T> {
+    // SAFETY: tests only pass a record's own pointer and length.
+    if len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(start, len as usize) }.to_vec() }
+}

@@ -1,0 +1,254 @@
+//! Each parser behind one function that takes any bytes, and must not panic. `fuzz/run` drives them.
+
+use crate::files::*;
+use crate::opening::{MonitorObject, perfev_close};
+use crate::reports::*;
+use crate::sampling::*;
+use ::perfev_events::Events;
+use ::perfev_events::host::tree::{HYBRID, PMUS, Tree};
+use ::perfev_events::host::{parse_trace_fields, regions};
+use ::perfev_monitor::Monitor;
+use ::perfev_monitor::{Options, Scope};
+use perfev_core::abi::*;
+use perfev_core::uapi::{Attr, SW_CPU_CLOCK, TYPE_SOFTWARE};
+use perfev_data::elf::Elf;
+use perfev_sys::Descriptors;
+use perfev_sys::fake::Fake;
+use std::ffi::{CString, c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+const TRACEFS: &str = "
+    /sys/kernel/tracing/events/sched/sched_switch/id 300
+    /sys/kernel/tracing/events/sched/sched_wakeup/id 301
+    uprobe/type 8
+    uprobe/format/retprobe config:0";
+
+thread_local! {
+    static MACHINE: Tree = Tree::new(&format!("{HYBRID}{TRACEFS}"));
+    static SCRATCH: Tree = Tree::new(TRACEFS);
+    static ARM: Tree = Tree::new("/sys/devices/system/cpu/online 0\narm_spe_0/type 12");
+}
+
+fn open(events: Events, options: Options) -> Option<(Monitor, Arc<Fake>)> {
+    let kernel = Fake::new(|_, _| Ok(()));
+    Some((Monitor::open(Descriptors::new(kernel.clone()), events, options).ok()?, kernel))
+}
+
+fn event_string(bytes: &[u8]) {
+    let Ok(text) = std::str::from_utf8(bytes) else { return };
+    let mut events = Events::new(MACHINE.with(Tree::host));
+    match events.add(text, false) {
+        Ok(_) => drop(open(events, Options { scope: Scope::System, ring_bytes: 4096, ..Options::default() })),
+        Err(error) => {
+            assert!(!error.message.is_empty() && error.span.end <= text.len())
+        }
+    }
+}
+
+/// The contents of several files, with a NUL between two.
+fn host_files(bytes: &[u8]) {
+    const FILES: [&str; 9] = [
+        "type",
+        "format/event",
+        "format/ldlat",
+        "events/mem-loads",
+        "events/mem-loads.scale",
+        "events/mem-loads.unit",
+        "caps/min_interval",
+        "cpumask",
+        "cpus",
+    ];
+    let host = SCRATCH.with(Tree::host);
+    let mut contents = bytes.split(|&byte| byte == 0);
+    let paths = FILES.iter().map(|name| format!("/{PMUS}/unit/{name}"));
+    for path in paths
+        .chain(["/sys/kernel/tracing/events/sched/sched_switch/id".to_owned()])
+        .map(|path| host.path(&path))
+    {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::remove_file(&path).ok();
+        if let Some(text) = contents.next().filter(|text| !text.is_empty()) {
+            std::fs::write(path, text).unwrap()
+        }
+    }
+    for spec in ["unit/mem-loads,ldlat=3/", "unit/event=1/", "memory-loads", "cycles", "sched:sched_switch"] {
+        Events::new(host.clone()).add(spec, false).ok();
+    }
+    Events::new(host.clone()).discover("unit/*").ok();
+    parse_trace_fields(&String::from_utf8_lossy(bytes));
+    regions(bytes).for_each(drop);
+    std::fs::write(host.path("/program"), bytes).unwrap();
+    Elf::read(&host.path("/program"));
+}
+
+/// Five words choose the layout and the delivery. The rest is the ring's content, in three portions.
+fn ring_records(bytes: &[u8]) {
+    let words: Vec<u64> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+    let Some((&[sample_type, read_format, branch_sample_type, regs, way], content)) =
+        words.split_first_chunk()
+    else {
+        return;
+    };
+    let attr = Attr {
+        rate: 1,
+        sample_type,
+        read_format,
+        branch_sample_type,
+        regs_user: regs,
+        regs_intr: regs >> 32,
+        ..Attr::new(TYPE_SOFTWARE, SW_CPU_CLOCK)
+    };
+    let mut events = Events::new(ARM.with(Tree::host));
+    (0..=way >> 3 & 1).for_each(|other| {
+        drop(events.add_attr(None, Attr { sample_type: sample_type >> other, ..attr }, None))
+    });
+    let options = Options {
+        flags: (way & 1) * PERFEV_UNORDERED,
+        queue_bytes: (way & 2) << 12,
+        ring_bytes: 4096,
+        ..Options::default()
+    };
+    let Some((monitor, kernel)) = open(events, options) else { return };
+    let (consumer, event) = (Consumer::of(monitor), kernel.opened().remove(0));
+    for portion in content.chunks(content.len() / 3 + 1) {
+        event.write(portion);
+        consumer.drain(way & 4 != 0);
+    }
+}
+
+fn spe_packets(bytes: &[u8]) {
+    let mut events = Events::new(ARM.with(Tree::host));
+    events.add("arm_spe_0//", false).unwrap();
+    let (monitor, kernel) =
+        open(events, Options { ring_bytes: 4096, aux_bytes: 8192, ..Options::default() }).unwrap();
+    let (consumer, event) = (Consumer::of(monitor), kernel.opened().remove(0));
+    for trace in bytes.chunks(3000) {
+        let head = perfev_data::record::header(PERFEV_RECORD_AUX, 0, 64);
+        event.write(&[head, event.write_trace(trace), trace.len() as u64, 0, 1, 1, 0, event.id]);
+        perfev_flush(consumer.monitor);
+        consumer.drain(false);
+    }
+}
+
+fn recording(bytes: &[u8]) {
+    let path = SCRATCH.with(Tree::host).path("/perf.data");
+    std::fs::write(&path, bytes).unwrap();
+    let options = Options { flags: (bytes.len() as u64 & 1) * PERFEV_UNORDERED, ..Options::default() };
+    if let Ok(monitor) =
+        Monitor::open_file(Descriptors::real(), std::fs::File::open(path).unwrap().as_raw_fd(), &options)
+    {
+        Consumer::of(monitor).drain(bytes.len() & 6 == 6);
+    }
+}
+
+/// Does with records what a C program would: reads all that they point to, reports them, and writes them.
+struct Consumer {
+    monitor: *mut perfev_monitor,
+    report: *mut perfev_report,
+    writer: *mut perfev_writer,
+}
+
+fn sound(result: c_int) -> c_int {
+    assert_ne!(result, -libc::ENOTRECOVERABLE);
+    result
+}
+
+impl Consumer {
+    fn of(monitor: Monitor) -> Self {
+        let monitor = super::handles::insert(MonitorObject::new(monitor)).unwrap();
+        let (mut report, mut writer, nowhere) =
+            (null_mut(), null_mut(), std::fs::File::create("/dev/null").unwrap());
+        // A machine without programs, so that no input chooses a real file to read.
+        let root =
+            CString::new(ARM.with(Tree::host).path("/").into_os_string().into_encoded_bytes()).unwrap();
+        let host = perfev_host {
+            size: size_field::<perfev_host>(),
+            flags: 0,
+            root: root.as_ptr(),
+            tracefs: null(),
+            pmus: null(),
+        };
+        // SAFETY: every pointer is to a live value.
+        unsafe {
+            assert_eq!(
+                perfev_report_new(
+                    monitor,
+                    c"comm,sym,dso,stack,mem,symbol_daddr,data_page_size".as_ptr(),
+                    &host,
+                    &mut report
+                ),
+                0
+            );
+            sound(perfev_writer_open(nowhere.as_raw_fd(), monitor, 0, &mut writer));
+        }
+        Self { monitor, report, writer }
+    }
+
+    extern "C-unwind" fn on_record(context: *mut c_void, record: *const perfev_record) -> c_int {
+        // SAFETY: the context is the consumer, and the record is valid during the call.
+        let (this, r) = unsafe { (&*context.cast::<Self>(), &*record) };
+        let words = [
+            (r.callchain, r.n_callchain),
+            (r.regs, r.n_regs),
+            (r.regs_intr, r.n_regs_intr),
+            (r.branches.cast(), 3 * r.n_branches),
+        ];
+        let bytes = [(r.stack, r.n_stack), (r.raw, r.n_raw), (r.aux, r.n_aux), (r.bytes, r.n_bytes)];
+        std::hint::black_box((
+            words.map(|(start, len)| copied(start, len)),
+            bytes.map(|(start, len)| copied(start.cast::<u8>(), len)),
+            copied(r.counts, r.n_counts),
+        ));
+        // SAFETY: as above.
+        sound(unsafe { perfev_report_add(this.report, record) });
+        0
+    }
+
+    extern "C-unwind" fn on_span(context: *mut c_void, bytes: *const c_void, len: usize) -> c_int {
+        // SAFETY: the context is the consumer, and the bytes are valid during the call.
+        sound(unsafe { perfev_writer_add((*context.cast::<Self>()).writer, bytes, len) });
+        0
+    }
+
+    /// Goes on after an error, as a caller may.
+    fn drain(&self, raw: bool) {
+        let context = std::ptr::from_ref(self).cast_mut().cast();
+        for turn in 0..8 {
+            sound(match raw {
+                true => perfev_drain_raw(self.monitor, 0, Some(Self::on_span), context),
+                false => perfev_drain(self.monitor, 0, Some(Self::on_record), context),
+            });
+            if turn == 0 {
+                sound(perfev_flush(self.monitor));
+            }
+        }
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        (0..100).for_each(|rank| _ = perfev_report_row(self.report, rank));
+        sound(perfev_report_close(self.report));
+        sound(perfev_writer_close(self.writer));
+        sound(perfev_close(self.monitor));
+    }
+}
+
+pub fn named(name: &str) -> fn(&[u8]) {
+    match name {
+        "event-string" => event_string,
+        "host-files" => host_files,
+        "ring-records" => ring_records,
+        "spe-packets" => spe_packets,
+        "recording" => recording,
+        _ => panic!("there is no parser named '{name}'"),
+    }
+}
+
+/// A copy of what a record points to, during its callback.
+fn copied<T: Clone>(start: *const T, len: u32) -> Vec<T> {
+    // SAFETY: only a record's own pointers and lengths come here.
+    if len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(start, len as usize) }.to_vec() }
+}

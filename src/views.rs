@@ -1,0 +1,229 @@
+//! The library's own data as C structs, together with the memory that their pointers point into.
+
+use ::perfev_events::host::{Host, Pmu, PmuKind, TraceField, parse_trace_fields};
+use ::perfev_events::{Event, Part};
+use perfev_core::abi::{
+    PERFEV_EVENT_NOT_OPENED, PERFEV_LIMITS_CAP_PERFMON, PERFEV_LIMITS_CAP_SYS_ADMIN, PERFEV_LIMITS_CORE_PMU,
+    PERFEV_LIMITS_SECCOMP, PERFEV_LIMITS_TRACEFS, PERFEV_PARANOID_UNKNOWN, PERFEV_PART_AUXILIARY,
+    PERFEV_PMU_AUX, PERFEV_PMU_CORE, PERFEV_PMU_UNCORE, PERFEV_REASON_NONE, perfev_error, perfev_event,
+    perfev_field, perfev_limits, perfev_part, perfev_pmu, perfev_pmu_cap, perfev_pmu_field, size_field,
+};
+use perfev_core::error::{Detail, Result, one_line};
+use perfev_core::memory::reserve;
+use std::any::Any;
+use std::ffi::c_char;
+use std::ptr;
+
+/// Owns arrays whose addresses have been handed out.
+#[derive(Default)]
+pub struct Arena(Vec<Box<dyn Any>>);
+
+// SAFETY: it holds only plain data, and raw pointers into itself.
+unsafe impl Send for Arena {}
+
+impl Arena {
+    /// For the arrays of one view.
+    pub fn reserve(&mut self) -> Result<()> {
+        reserve(&mut self.0, 64, "a struct for the caller")
+    }
+
+    pub fn array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
+        let start = items.as_ptr();
+        self.0.push(Box::new(items));
+        start
+    }
+
+    pub fn one<T: 'static>(&mut self, item: T) -> *const T {
+        self.array(vec![item])
+    }
+
+    /// An array of pointers, so that the structs can grow.
+    fn list<T: 'static>(&mut self, items: Vec<T>) -> *const *const T {
+        let (len, start) = (items.len(), self.array(items));
+        self.array((0..len).map(|index| start.wrapping_add(index)).collect())
+    }
+
+    pub fn text(&mut self, text: impl AsRef<[u8]>) -> *const c_char {
+        self.array([text.as_ref(), &[0]].concat()).cast()
+    }
+}
+
+/// Text for a char array, cut to fit.
+pub fn chars<const N: usize>(text: impl AsRef<[u8]>) -> [c_char; N] {
+    std::array::from_fn(|at| text.as_ref().get(at).filter(|_| at + 1 < N).map_or(0, |&byte| byte as c_char))
+}
+
+/// Reuses its buffers, so that a drain that ends or is stopped allocates nothing.
+pub struct ErrorView {
+    pub error: perfev_error,
+    message: Vec<u8>,
+    hint: Vec<u8>,
+}
+
+pub const NO_ERROR: perfev_error = perfev_error {
+    size: size_field::<perfev_error>(),
+    reason: PERFEV_REASON_NONE,
+    code: 0,
+    event: -1,
+    cpu: -1,
+    tid: -1,
+    offset: 0,
+    length: 0,
+    message: c"".as_ptr(),
+    hint: c"".as_ptr(),
+};
+
+impl ErrorView {
+    pub const NONE: Self = Self { error: NO_ERROR, message: Vec::new(), hint: Vec::new() };
+
+    pub fn set(&mut self, detail: &Detail) {
+        one_line(&detail.message, &mut self.message);
+        one_line(&detail.hint, &mut self.hint);
+        let &Detail { reason, event, cpu, tid, .. } = detail;
+        let (offset, length) = (detail.span.start as u32, detail.span.len() as u32);
+        let (message, hint) = (self.message.as_ptr().cast(), self.hint.as_ptr().cast());
+        self.error = perfev_error {
+            reason,
+            code: -detail.errno,
+            event,
+            cpu,
+            tid,
+            offset,
+            length,
+            message,
+            hint,
+            ..NO_ERROR
+        };
+    }
+}
+
+fn cpu_list(cpus: Option<&::perfev_events::host::CpuSet>, arena: &mut Arena) -> *const c_char {
+    arena.text(cpus.map(ToString::to_string).unwrap_or_default())
+}
+
+fn part(part: &Part, arena: &mut Arena) -> perfev_part {
+    perfev_part {
+        size: size_field::<perfev_part>(),
+        n_ids: part.ids.len() as u32,
+        flags: if part.auxiliary { PERFEV_PART_AUXILIARY } else { 0 },
+        reserved: 0,
+        pmu: arena.text(&part.pmu),
+        cpus: cpu_list(part.cpus.as_ref(), arena),
+        attr: arena.one(part.attr).cast(),
+        ids: if part.ids.is_empty() { ptr::null() } else { arena.array(part.ids.clone()) },
+    }
+}
+
+fn field(field: &TraceField, arena: &mut Arena) -> perfev_field {
+    let (name, declaration) = (arena.text(&field.name), arena.text(&field.declaration));
+    let &TraceField { kind, offset, bytes: n_bytes, flags, .. } = field;
+    perfev_field {
+        size: size_field::<perfev_field>(),
+        kind,
+        offset,
+        n_bytes,
+        flags,
+        reserved: 0,
+        name,
+        declaration,
+    }
+}
+
+pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_event {
+    let parts: Vec<perfev_part> = event.parts.iter().map(|one| part(one, arena)).collect();
+    let fields: Vec<perfev_field> = parse_trace_fields(&event.trace_format(host).unwrap_or_default())
+        .iter()
+        .map(|one| field(one, arena))
+        .collect();
+    let error =
+        event.error.as_ref().filter(|_| event.has(PERFEV_EVENT_NOT_OPENED)).map_or(ptr::null(), |error| {
+            let mut view = ErrorView::NONE;
+            view.set(error);
+            arena.array(vec![view.message, view.hint]);
+            arena.one(view.error)
+        });
+    let mut note = Vec::new();
+    one_line(&event.note, &mut note);
+    let view = perfev_event {
+        size: size_field::<perfev_event>(),
+        leader: event.leader as u32,
+        n_parts: parts.len() as u32,
+        n_fields: fields.len() as u32,
+        flags: event.flags,
+        scale: event.scale,
+        name: arena.text(&event.name),
+        unit: arena.text(&event.unit),
+        description: arena.text(event.description),
+        params: arena.text(&event.params),
+        note: arena.array(note).cast(),
+        error,
+        parts: arena.list(parts),
+        fields: arena.list(fields),
+    };
+    arena.one(view)
+}
+
+pub fn pmu(pmu: &Pmu, arena: &mut Arena) -> Result<perfev_pmu> {
+    let mut fields = Vec::new();
+    for name in pmu.field_names()? {
+        fields.extend(pmu.field(&name)?.map(|field| {
+            let (name, bits) = (arena.text(&name), arena.text(&field.text));
+            perfev_pmu_field {
+                size: size_field::<perfev_pmu_field>(),
+                word: field.word.into(),
+                mask: field.mask,
+                name,
+                bits,
+            }
+        }));
+    }
+    let cap = |name: String| perfev_pmu_cap {
+        size: size_field::<perfev_pmu_cap>(),
+        reserved: 0,
+        value: arena.text(pmu.cap(&name).unwrap_or_default()),
+        name: arena.text(name),
+    };
+    let caps: Vec<perfev_pmu_cap> = pmu.cap_names()?.into_iter().map(cap).collect();
+    Ok(perfev_pmu {
+        size: size_field::<perfev_pmu>(),
+        r#type: pmu.type_number,
+        flags: match pmu.kind {
+            PmuKind::Core => PERFEV_PMU_CORE,
+            PmuKind::Uncore => PERFEV_PMU_UNCORE,
+            PmuKind::Trace => PERFEV_PMU_AUX,
+            PmuKind::Software | PmuKind::Other => 0,
+        },
+        n_fields: fields.len() as u32,
+        n_caps: caps.len() as u32,
+        reserved: 0,
+        name: arena.text(&pmu.name),
+        cpus: cpu_list(pmu.cpus.as_ref(), arena),
+        fields: arena.list(fields),
+        caps: arena.list(caps),
+    })
+}
+
+pub fn limits(host: &Host) -> perfev_limits {
+    use perfev_sys::process;
+    use std::os::unix::ffi::OsStrExt;
+    let (limits, tracefs) = (host.limits(), host.find_tracefs());
+    let facts = [
+        (PERFEV_LIMITS_CAP_PERFMON, limits.cap_perfmon),
+        (PERFEV_LIMITS_CAP_SYS_ADMIN, limits.cap_sys_admin),
+        (PERFEV_LIMITS_SECCOMP, limits.seccomp),
+        (PERFEV_LIMITS_CORE_PMU, host.core_pmu_names().is_ok_and(|names| !names.is_empty())),
+        (PERFEV_LIMITS_TRACEFS, tracefs.as_ref().is_some_and(|(_, readable)| readable.is_ok())),
+    ];
+    perfev_limits {
+        size: size_field::<perfev_limits>(),
+        flags: facts.iter().filter(|fact| fact.1).fold(0, |all, fact| all | fact.0),
+        paranoid: limits.paranoid.unwrap_or(PERFEV_PARANOID_UNKNOWN),
+        max_frames: host.max_frames().unwrap_or(0),
+        n_cpus: host.online_cpus().as_slice().len() as u32,
+        page_bytes: process::page_bytes() as u32,
+        max_freq: host.max_freq().unwrap_or(0),
+        lockable_bytes: limits.lockable_bytes(),
+        max_fds: process::fd_limit(),
+        tracefs: chars(tracefs.map(|(mount, _)| mount).unwrap_or_default().as_os_str().as_bytes()),
+    }
+}
