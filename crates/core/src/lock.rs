@@ -1,31 +1,36 @@
-//! The library's mutex.
+//! The mutex for everything inside a handle.
 //!
-//! It is built on the standard one, which needs no thread-local variable. On Android and OpenHarmony, and in a
-//! library that was loaded by `dlopen`, the first use of such a variable calls `malloc` and aborts if that fails.
+//! It is built on std's, which keeps all of its state in the lock itself. parking_lot queues its waiters in one
+//! table for the whole process, and a fork can leave that table locked, while the header promises that new handles
+//! work in a forked child. So parking_lot serves only where no child needs the lock: in the fake kernel.
 
 pub use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{PoisonError, TryLockError};
 
-/// A thread that locks it in a loop cannot starve the others. A panic does not poison it, but the handle, which
-/// can then still be closed.
+/// A mutex on which a thread that locks in a loop cannot starve the others.
+///
+/// A panic does not poison it. The handle is poisoned instead, and closing that must still take its locks.
 #[derive(Debug, Default)]
 pub struct Mutex<T> {
+    /// How many threads are in `lock_in_turn`. While there are any, `lock` does not try to overtake them.
     waiting: AtomicU32,
-    /// Held by whoever is next, so that the last holder must queue behind.
-    turnstile: std::sync::Mutex<()>,
+    /// Held by the thread that gets `inner` next, so that a thread that unlocks and locks again waits behind it.
+    next_in_line: std::sync::Mutex<()>,
     inner: std::sync::Mutex<T>,
 }
 
 impl<T> Mutex<T> {
+    /// An unlocked mutex.
     pub const fn new(value: T) -> Self {
         Self {
             waiting: AtomicU32::new(0),
-            turnstile: std::sync::Mutex::new(()),
+            next_in_line: std::sync::Mutex::new(()),
             inner: std::sync::Mutex::new(value),
         }
     }
 
+    /// Waits for the lock.
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         if self.waiting.load(Relaxed) == 0
@@ -36,15 +41,17 @@ impl<T> Mutex<T> {
         self.lock_in_turn()
     }
 
+    /// Waits behind the threads that are already waiting.
     #[cold]
     fn lock_in_turn(&self) -> MutexGuard<'_, T> {
         self.waiting.fetch_add(1, Relaxed);
-        let _turn = self.turnstile.lock();
+        let _turn = self.next_in_line.lock();
         let guard = self.inner.lock().unwrap_or_else(PoisonError::into_inner);
         self.waiting.fetch_sub(1, Relaxed);
         guard
     }
 
+    /// Takes the lock if it is free, even if others are waiting for it.
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         match self.inner.try_lock() {
@@ -62,7 +69,7 @@ fn a_holder_that_comes_straight_back_goes_after_a_waiter() {
         std::thread::scope(|scope| {
             let held = order.lock();
             scope.spawn(|| order.lock().push("waiter"));
-            while order.waiting.load(Relaxed) == 0 || order.turnstile.try_lock().is_ok() {
+            while order.waiting.load(Relaxed) == 0 || order.next_in_line.try_lock().is_ok() {
                 std::thread::yield_now();
             }
             drop(held);

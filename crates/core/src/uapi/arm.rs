@@ -1,11 +1,16 @@
 //! The numbers that differ between targets, for 32-bit Arm, which perf-event-open-sys lacks.
 
+/// The number of the system call.
 pub const SYS_PERF_EVENT_OPEN: libc::c_long = libc::SYS_perf_event_open;
 
+/// The `PERF_EVENT_IOC_*` requests.
+#[expect(missing_docs, reason = "these are the kernel's own names")]
 pub mod ioctl {
+    /// `_IO('$', 0)`.
     const NO_ARGUMENT: u32 = (b'$' as u32) << 8;
-    /// Pointers are four bytes here, as are the integer arguments.
+    /// `_IOW('$', 0, u32)`. Pointers are four bytes here, as are the integer arguments.
     const WRITES_FOUR_BYTES: u32 = NO_ARGUMENT | 1 << 30 | 4 << 16;
+    /// `_IOR('$', 0, u32)`.
     const READS_FOUR_BYTES: u32 = NO_ARGUMENT | 2 << 30 | 4 << 16;
 
     pub const ENABLE: u32 = NO_ARGUMENT;

@@ -1,11 +1,14 @@
 //! The numbers that differ between targets, from perf-event-open-sys, and a check of our layouts against it.
 
-use super::{Attr, page};
+use super::attr::Attr;
+use super::page;
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 use std::mem::offset_of;
 
+/// The number of the system call.
 pub const SYS_PERF_EVENT_OPEN: libc::c_long = bindings::__NR_perf_event_open as libc::c_long;
 
+/// The `PERF_EVENT_IOC_*` requests.
 pub mod ioctl {
     pub use perf_event_open_sys::bindings::{
         DISABLE, ENABLE, ID, PAUSE_OUTPUT, SET_BPF, SET_FILTER, SET_OUTPUT,
