@@ -1,19 +1,37 @@
-//! Clocks and timers.
+//! Clocks and deadlines.
 //!
-//! 32-bit C libraries disagree with their Rust bindings about the width of `time_t`, OpenHarmony's among them.
-//! So those targets ask the kernel itself, whose older calls are wide enough for any time since boot.
+//! Some 32-bit C libraries, OpenHarmony's among them, disagree with their Rust bindings about the width of
+//! `time_t`. So 32-bit targets call the kernel directly. Its 32-bit `timespec` holds any time since boot.
 
 use std::ffi::c_long;
 use std::os::fd::RawFd;
 
-const NS_PER_SECOND: u64 = 1_000_000_000;
+pub(crate) const NS_PER_SECOND: u64 = 1_000_000_000;
+const NS_PER_MS: u64 = 1_000_000;
 
-/// The kernel's `timespec`: seconds and nanoseconds.
-type Time = [c_long; 2];
+/// The kernel's `struct timespec`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Timespec {
+    seconds: c_long,
+    nanoseconds: c_long,
+}
 
-/// For a clock that starts at boot.
-pub fn read_ns(clock: libc::clockid_t) -> u64 {
-    let mut now: Time = [0; 2];
+/// The kernel's `struct itimerspec`.
+#[repr(C)]
+struct Itimerspec {
+    interval: Timespec,
+    first_expiry: Timespec,
+}
+
+/// The time on `CLOCK_MONOTONIC`.
+pub fn now_ns() -> u64 {
+    read_ns(libc::CLOCK_MONOTONIC)
+}
+
+/// The time on a clock that starts at boot.
+pub(crate) fn read_ns(clock: libc::clockid_t) -> u64 {
+    let mut now = Timespec::default();
     // SAFETY: `now` has the layout that each call fills in.
     unsafe {
         if cfg!(target_pointer_width = "64") {
@@ -22,15 +40,51 @@ pub fn read_ns(clock: libc::clockid_t) -> u64 {
             libc::syscall(libc::SYS_clock_gettime, clock, &raw mut now);
         }
     }
-    now[0] as u64 * NS_PER_SECOND + now[1] as u64
+    now.seconds as u64 * NS_PER_SECOND + now.nanoseconds as u64
 }
 
-/// A period of 0 stops the timer.
-pub fn set_period(timer: RawFd, period_ns: u64) {
-    let period: Time = [(period_ns / NS_PER_SECOND) as c_long, (period_ns % NS_PER_SECOND) as c_long];
-    let setting = [period; 2];
-    // SAFETY: `setting` is the kernel's `itimerspec`, and the old setting is not asked for.
-    unsafe {
-        libc::syscall(libc::SYS_timerfd_settime, timer, 0, &raw const setting, std::ptr::null_mut::<Time>())
+/// Makes a timerfd expire once in each period. A period of 0 stops it.
+pub(crate) fn set_period(timer: RawFd, period_ns: u64) {
+    let period = Timespec {
+        seconds: (period_ns / NS_PER_SECOND) as c_long,
+        nanoseconds: (period_ns % NS_PER_SECOND) as c_long,
     };
+    let setting = Itimerspec { interval: period, first_expiry: period };
+    let old_setting = std::ptr::null_mut::<Itimerspec>();
+    // SAFETY: `setting` has the kernel's layout, and the pointer for the old setting may be null.
+    unsafe { libc::syscall(libc::SYS_timerfd_settime, timer, 0, &raw const setting, old_setting) };
+}
+
+/// When to stop waiting, in nanoseconds on the clock of [`now_ns`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deadline(pub u64);
+
+impl Deadline {
+    /// Do not wait.
+    pub const NOW: Self = Self(0);
+    /// Wait without a limit.
+    pub const NEVER: Self = Self(u64::MAX);
+
+    /// The end of a timeout that starts now. A negative timeout never ends.
+    pub fn after_ms(timeout: i32) -> Self {
+        match timeout {
+            ..0 => Self::NEVER,
+            0 => Self::NOW,
+            _ => Self(now_ns() + timeout as u64 * NS_PER_MS),
+        }
+    }
+
+    /// Whether no time is left.
+    pub fn passed(self) -> bool {
+        self.timeout_ms() == 0
+    }
+
+    /// The time left as a timeout for `poll`: rounded up, and -1 for no limit.
+    pub(crate) fn timeout_ms(self) -> i32 {
+        match self {
+            Self::NOW => 0,
+            Self::NEVER => -1,
+            Self(at) => at.saturating_sub(now_ns()).div_ceil(NS_PER_MS).min(i32::MAX as u64) as i32,
+        }
+    }
 }

@@ -1,144 +1,125 @@
-//! Owned file descriptors, each on the books of the handle that it belongs to.
+//! The set of all descriptors that one handle owns.
 
-use super::{Helper, Ioctl, Kernel, Linux, Mapping, PidCpu, SysResult, check, errno, wake};
+use crate::errno::SysResult;
+use crate::fd::Fd;
+use crate::kernel::{Helper, Kernel, PidCpu};
+use crate::linux::Linux;
 use perfev_core::lock::Mutex;
 use perfev_core::uapi::Attr;
-use std::io::Seek;
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
-/// Only tests have a second kernel, so the library itself pays for no dispatch.
+/// In tests, any of several kernels.
 #[cfg(feature = "fake")]
 type AnyKernel = dyn Kernel;
+/// Outside tests there is one kernel, so no call pays for dynamic dispatch.
 #[cfg(not(feature = "fake"))]
 type AnyKernel = Linux;
 
-/// One handle's way to the kernel. It knows all of the handle's descriptors, so that a forked child can
-/// close them without the handle's locks, which threads that the child lacks may hold.
+/// The lowest descriptor number that is not stdin, stdout or stderr.
+pub(crate) const FIRST_AFTER_STDIO: RawFd = 3;
+
+/// Creates one handle's descriptors, and tracks which of them are open.
+///
+/// A forked child can then close them all without taking the handle's other locks, which may be held by threads
+/// that do not exist in the child.
 pub struct Descriptors {
-    kernel: Arc<AnyKernel>,
-    /// One bit for each descriptor number.
-    open: Mutex<Vec<u64>>,
+    pub(crate) kernel: Arc<AnyKernel>,
+    open: Mutex<FdSet>,
 }
 
 impl Descriptors {
+    /// An empty set, whose system calls go to `kernel`.
     pub fn new(kernel: Arc<AnyKernel>) -> Arc<Self> {
         Arc::new(Self { kernel, open: Mutex::default() })
     }
 
+    /// An empty set, whose system calls go to the real kernel.
     pub fn real() -> Arc<Self> {
         Self::new(Arc::new(Linux))
     }
 
-    pub fn open(self: &Arc<Self>, attr: &Attr, site: PidCpu, leader: Option<&Fd>) -> SysResult<Fd> {
-        self.kernel.open(attr, site, leader.map(Fd::raw)).map(|raw| self.adopt(raw))
+    /// Opens an event, in the group of `leader` if there is one.
+    pub fn open(self: &Arc<Self>, attr: &Attr, pid_cpu: PidCpu, leader: Option<&Fd>) -> SysResult<Fd> {
+        let event = self.kernel.open(attr, pid_cpu, leader.map(Fd::raw))?;
+        Ok(Fd::of_event(event, attr, self))
     }
 
+    /// Creates a descriptor that is not an event.
     pub fn create(self: &Arc<Self>, helper: Helper) -> SysResult<Fd> {
-        self.kernel.create(helper).map(|raw| self.adopt(raw))
+        Ok(Fd::new(self.kernel.create(helper)?, self))
     }
 
+    /// Duplicates a descriptor, but never onto 0, 1 or 2: a host program that has closed one of those may
+    /// still write to it.
     pub fn duplicate(self: &Arc<Self>, of: RawFd) -> SysResult<Fd> {
-        // Not 0, 1 or 2: a host that has closed one of those may yet write to it.
-        self.create(Helper::Duplicate { of, at_least: 3 })
+        self.create(Helper::Duplicate { of, at_least: FIRST_AFTER_STDIO })
     }
 
-    pub(super) fn adopt(self: &Arc<Self>, raw: RawFd) -> Fd {
-        let (mut open, word) = (self.open.lock(), raw as usize / 64);
-        if word >= open.len() {
-            open.resize(word + 1, 0);
-        }
-        open[word] |= 1 << (raw % 64);
-        Fd { raw, owner: Arc::clone(self) }
+    /// Tracks a descriptor that is about to become an [`Fd`].
+    pub(crate) fn track(&self, fd: &OwnedFd) {
+        self.open.lock().insert(fd.as_raw_fd());
     }
 
-    /// For a forked child, which must then forget the handle rather than drop it.
+    /// Stops tracking a descriptor, and closes it.
+    ///
+    /// # Safety
+    /// The caller must own `fd`, and not use it again.
+    pub(crate) unsafe fn close(&self, fd: RawFd) {
+        self.open.lock().remove(fd);
+        // SAFETY: the caller's promise.
+        unsafe { self.kernel.close(fd) };
+    }
+
+    /// Closes every descriptor of the set. This is for a forked child, which must then forget the handle
+    /// rather than drop it.
     ///
     /// # Safety
     /// No [`Fd`] of this set may be used or dropped afterwards.
     pub unsafe fn close_all(&self) {
-        // If the fork caught another thread in here, the descriptors stay open until exec.
+        // If another thread held the lock at the fork, the descriptors stay open until exec.
         let Some(mut open) = self.open.try_lock() else { return };
-        for raw in (0..open.len() * 64).filter(|raw| open[raw / 64] >> (raw % 64) & 1 == 1) {
-            self.kernel.close(raw as RawFd);
+        for fd in open.iter() {
+            // SAFETY: an `Fd` of this set owns the descriptor, and the caller gives all of those up.
+            unsafe { self.kernel.close(fd) };
         }
-        open.fill(0);
+        open.clear();
     }
 }
 
-pub struct Fd {
-    raw: RawFd,
-    owner: Arc<Descriptors>,
+/// A set of descriptor numbers, with one bit for each.
+#[derive(Default)]
+struct FdSet {
+    words: Vec<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FileKind {
-    Regular { len: u64, position: u64, appends: bool },
-    Folder,
-    Stream,
-}
-
-impl Fd {
-    #[inline(always)]
-    pub fn raw(&self) -> RawFd {
-        self.raw
+impl FdSet {
+    fn word_index(fd: RawFd) -> usize {
+        fd as usize / u64::BITS as usize
     }
 
-    #[inline(always)]
-    pub fn read(&self, into: &mut [u8], offset: Option<u64>) -> SysResult<usize> {
-        self.owner.kernel.read(self.raw, into, offset)
+    fn bit(fd: RawFd) -> u64 {
+        1 << (fd as u32 % u64::BITS)
     }
 
-    /// The words that one read gives; none if it fails.
-    #[inline(always)]
-    pub fn read_words<'a>(&self, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
-        self.owner.kernel.read_words(self.raw, room)
-    }
-
-    /// Waits for room if the descriptor does not block by itself.
-    pub fn write(&self, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {
-        loop {
-            match self.owner.kernel.write(self.raw, bytes, offset) {
-                Err(libc::EAGAIN) => wake::wait_writable(self),
-                result => return result,
-            }
+    fn insert(&mut self, fd: RawFd) {
+        let index = Self::word_index(fd);
+        if index >= self.words.len() {
+            self.words.resize(index + 1, 0);
         }
+        self.words[index] |= Self::bit(fd);
     }
 
-    #[inline(always)]
-    pub fn ioctl(&self, request: Ioctl<'_>) -> SysResult<u64> {
-        self.owner.kernel.ioctl(self.raw, request)
+    fn remove(&mut self, fd: RawFd) {
+        self.words[Self::word_index(fd)] &= !Self::bit(fd);
     }
 
-    pub(crate) fn map(&self, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>> {
-        self.owner.kernel.map(self.raw, offset, len, writable)
+    fn clear(&mut self) {
+        self.words.fill(0);
     }
 
-    pub(super) fn watch(&self, fd: RawFd, token: u64) -> SysResult<()> {
-        self.owner.kernel.watch(self.raw, fd, token)
-    }
-
-    pub fn file_kind(&self) -> SysResult<FileKind> {
-        // SAFETY: the descriptor is open, and `ManuallyDrop` keeps the `File` from closing it.
-        let mut file = ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(self.raw) });
-        let metadata = file.metadata().map_err(|_| errno())?;
-        if !metadata.is_file() {
-            return Ok(if metadata.is_dir() { FileKind::Folder } else { FileKind::Stream });
-        }
-        // SAFETY: F_GETFL takes no argument.
-        let appends = check(unsafe { libc::fcntl(self.raw, libc::F_GETFL) })? & libc::O_APPEND != 0;
-        Ok(FileKind::Regular {
-            len: metadata.len(),
-            position: file.stream_position().map_err(|_| errno())?,
-            appends,
-        })
-    }
-}
-
-impl Drop for Fd {
-    fn drop(&mut self) {
-        self.owner.open.lock()[self.raw as usize / 64] &= !(1 << (self.raw % 64));
-        self.owner.kernel.close(self.raw);
+    fn iter(&self) -> impl Iterator<Item = RawFd> {
+        let end = (self.words.len() * u64::BITS as usize) as RawFd;
+        (0..end).filter(|&fd| self.words[Self::word_index(fd)] & Self::bit(fd) != 0)
     }
 }

@@ -1,79 +1,117 @@
-//! The seam between the library and the kernel: one call for each system call, never one for each record.
+//! The system calls that tests replace or make fail, as a trait.
 
-use super::{Mapping, SysResult};
+use crate::errno::SysResult;
+use crate::mapping::{Access, Mapping};
 use perfev_core::uapi::Attr;
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
+use zerocopy::IntoBytes;
 
-/// Where an event counts.
+/// Where an event counts: the `pid` and `cpu` arguments of `perf_event_open`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PidCpu {
-    /// -1 for every thread.
+    /// The thread: 0 for the calling one, and -1 for all.
     pub tid: i32,
-    /// -1 for every CPU.
+    /// The CPU, or -1 for all.
     pub cpu: i32,
+    /// A cgroup's open directory, which takes the place of `tid`.
     pub cgroup: Option<RawFd>,
 }
 
 impl PidCpu {
+    /// The calling thread, on any CPU.
     pub const THIS_THREAD: Self = Self { tid: 0, cpu: -1, cgroup: None };
 
+    /// Every thread, on one CPU.
     pub fn cpu_wide(cpu: i32) -> Self {
         Self { tid: -1, cpu, cgroup: None }
     }
 }
 
+/// A `PERF_EVENT_IOC_*` request with its argument.
 #[derive(Clone, Copy, Debug)]
 pub enum Ioctl<'a> {
+    /// Starts the event.
     Enable,
+    /// Stops the event.
     Disable,
+    /// Asks for the id that the event's records carry.
     Id,
+    /// Sends the event's records to the ring of this other event.
     SetOutput(RawFd),
+    /// Sets a tracepoint filter or an address filter.
     SetFilter(&'a CStr),
+    /// Attaches this BPF program.
     SetBpf(RawFd),
+    /// Pauses output to the ring, or with `false` resumes it.
     Pause(bool),
 }
 
-/// A descriptor that is not an event.
+/// A kind of descriptor to create that is not an event.
 #[derive(Clone, Copy, Debug)]
 pub enum Helper {
+    /// An epoll set.
     Epoll,
+    /// A non-blocking eventfd.
     EventFd,
+    /// A non-blocking timerfd on `CLOCK_MONOTONIC`.
     TimerFd,
-    /// Readable once the process, or with `thread` that one thread, has exited.
+    /// A pidfd, which is readable once its process has exited.
     PidFd {
+        /// The process or thread.
         pid: i32,
+        /// Whether to watch that one thread, rather than the process.
         thread: bool,
     },
-    /// A copy with the lowest free number from `at_least` up.
+    /// A duplicate of another descriptor.
     Duplicate {
+        /// The descriptor to duplicate.
         of: RawFd,
+        /// The duplicate gets the lowest free number from here up.
         at_least: RawFd,
     },
 }
 
+/// One method for each system call, so nothing here is called for each record. New descriptors are close-on-exec.
+///
+/// The crate does not export it, because `unsafe` code relies on what its implementations return.
 pub trait Kernel: Send + Sync {
-    fn open(&self, attr: &Attr, site: PidCpu, leader: Option<RawFd>) -> SysResult<RawFd>;
-    fn create(&self, helper: Helper) -> SysResult<RawFd>;
-    fn close(&self, fd: RawFd);
+    /// `perf_event_open`.
+    fn open(&self, attr: &Attr, pid_cpu: PidCpu, leader: Option<RawFd>) -> SysResult<OwnedFd>;
+
+    /// Creates a descriptor that is not an event.
+    fn create(&self, helper: Helper) -> SysResult<OwnedFd>;
+
+    /// Closes a descriptor.
+    ///
+    /// # Safety
+    /// The caller must own `fd`, and not use it again.
+    unsafe fn close(&self, fd: RawFd);
+
     /// Reads at `offset`, or from the current position.
     fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize>;
-    /// The words that one read gives; none if it fails.
-    fn read_words<'a>(&self, fd: RawFd, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
-        room.fill(MaybeUninit::new(0));
-        // SAFETY: every word has just been set.
+
+    /// Reads once, and returns the part of `buffer` that was filled. That is empty if the read fails.
+    fn read_words<'a>(&self, fd: RawFd, buffer: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
+        buffer.fill(MaybeUninit::new(0));
+        // SAFETY: every word has just been initialized.
         let words: &mut [u64] =
-            unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), room.len()) };
-        let filled = self.read(fd, zerocopy::IntoBytes::as_mut_bytes(words), None).unwrap_or(0);
-        &words[..filled / 8]
+            unsafe { std::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), buffer.len()) };
+        let filled = self.read(fd, words.as_mut_bytes(), None).unwrap_or(0);
+        &words[..filled / size_of::<u64>()]
     }
-    /// Writes, at `offset` or from the current position, and raises no signal.
+
+    /// Writes at `offset`, or at the current position. It raises neither SIGPIPE nor SIGXFSZ.
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize>;
+
     /// Returns the id for [`Ioctl::Id`], and otherwise 0.
     fn ioctl(&self, fd: RawFd, request: Ioctl<'_>) -> SysResult<u64>;
-    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>>;
+
+    /// Makes a new mapping of an event. It is in an `Arc` so that a test's kernel can keep a weak reference.
+    fn map(&self, fd: RawFd, offset: usize, len: usize, access: Access) -> SysResult<Arc<Mapping>>;
+
     /// Adds `fd` to an epoll set.
     fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()>;
 }

@@ -1,57 +1,68 @@
-//! Everything that talks to the kernel, behind safe types.
+//! libperfev's system calls, behind safe types.
+//!
+//! - [`Descriptors`] opens events and other descriptors for one handle, and [`Fd`] owns each of them.
+//! - [`Ring`], [`OverwriteRing`] and [`AuxArea`] read what the kernel writes to an event's mappings.
+//! - [`UserCounter`] reads a hardware counter without a system call.
+//! - [`EventFd`], [`Timer`] and [`Poller`] sleep and wake, up to a [`Deadline`].
+//! - [`command::Command`] is a child process that is held before exec.
+//!
+//! ```no_run
+//! use perfev_core::uapi::{Attr, SW_TASK_CLOCK, TYPE_SOFTWARE};
+//! use perfev_sys::{Descriptors, Ioctl, PidCpu, SysResult};
+//!
+//! fn main() -> SysResult<()> {
+//!     let descriptors = Descriptors::real();
+//!     let attr = Attr::new(TYPE_SOFTWARE, SW_TASK_CLOCK);
+//!     let event = descriptors.open(&attr, PidCpu::THIS_THREAD, None)?;
+//!     event.ioctl(Ioctl::Disable)?;
+//!     let mut count = [0; 8];
+//!     event.read(&mut count, None)?;
+//!     println!("{} ns", u64::from_ne_bytes(count));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! This crate is internal to libperfev, and may change in any release.
 
+mod aux_area;
 mod clock;
 pub mod command;
+mod control_page;
 mod descriptors;
 mod direct;
+mod errno;
+mod exec;
 #[cfg(feature = "fake")]
 pub mod fake;
+mod fd;
 mod fork;
 mod kernel;
 mod linux;
 mod mapping;
+mod overwrite_ring;
+mod pmc;
 mod prefetch;
 pub mod process;
 mod ring;
 mod signals;
 mod spawn;
 mod thread;
+mod time_conversion;
 mod user_read;
 mod wake;
 
-pub use descriptors::{Descriptors, Fd, FileKind};
+pub use aux_area::AuxArea;
+pub use clock::{Deadline, now_ns};
+pub use descriptors::Descriptors;
+pub use errno::SysResult;
+pub use fd::{Fd, FileKind};
 pub use fork::{epoch, epoch_if_known};
-pub use kernel::{Helper, Ioctl, Kernel, PidCpu};
-pub use linux::Linux;
-pub use mapping::{Mapping, TimeConversion};
+pub use kernel::{Helper, Ioctl, PidCpu};
+pub use overwrite_ring::OverwriteRing;
 pub use prefetch::{prefetch, prefetch_after};
-pub use ring::{AuxArea, OverwriteRing, Ring};
-pub use spawn::{Child, Program, SpawnStep};
+pub use ring::Ring;
+pub use spawn::Program;
 pub use thread::{spawn_thread, thread_token};
+pub use time_conversion::TimeConversion;
 pub use user_read::UserCounter;
-pub use wake::{Deadline, EventFd, Poller, Timer, now_ns, wait_readable};
-
-use perfev_core::error::Errno;
-
-pub type SysResult<T> = Result<T, Errno>;
-
-fn errno() -> Errno {
-    std::io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)
-}
-
-/// The result of a call that returns a negative number and sets errno.
-#[inline(always)]
-fn check<T: Default + PartialOrd>(result: T) -> SysResult<T> {
-    if result < T::default() { Err(errno()) } else { Ok(result) }
-}
-
-/// Repeats a call that a signal handler interrupted.
-#[inline(always)]
-fn restart<T>(mut call: impl FnMut() -> SysResult<T>) -> SysResult<T> {
-    loop {
-        match call() {
-            Err(libc::EINTR) => {}
-            result => return result,
-        }
-    }
-}
+pub use wake::{EventFd, Poller, Timer, wait_readable};

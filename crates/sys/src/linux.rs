@@ -1,66 +1,83 @@
 //! The real kernel.
 
-use super::signals::SignalMask;
-use super::{Helper, Ioctl, Kernel, Mapping, PidCpu, SysResult, check, direct, restart};
+use crate::direct;
+use crate::errno::{SysResult, check, restart};
+use crate::kernel::{Helper, Ioctl, Kernel, PidCpu};
+use crate::mapping::{Access, Mapping};
+use crate::signals::{BlockedSignals, SignalSet};
 use perfev_core::uapi::{self, Attr, ioctl};
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
+// musl's offsets are always 64 bits wide.
 #[cfg(any(target_env = "musl", target_env = "ohos"))]
 use libc::{pread as pread64, pwrite as pwrite64};
 #[cfg(not(any(target_env = "musl", target_env = "ohos")))]
 use libc::{pread64, pwrite64};
 
+/// The signals that a failed write raises. Their default action would kill the host program.
+const WRITE_SIGNALS: [i32; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
+
+/// The [`Kernel`] that makes real system calls.
 pub struct Linux;
 
 impl Kernel for Linux {
-    fn open(&self, attr: &Attr, site: PidCpu, leader: Option<RawFd>) -> SysResult<RawFd> {
-        // The kernel writes its own size into an attr that it finds too large.
+    fn open(&self, attr: &Attr, pid_cpu: PidCpu, leader: Option<RawFd>) -> SysResult<OwnedFd> {
+        // A copy, because the kernel writes its own size into an attr that it finds too large.
         let mut attr = *attr;
         attr.size = attr.size.min(size_of::<Attr>() as u32);
-        let flags = uapi::OPEN_FD_CLOEXEC | if site.cgroup.is_some() { uapi::OPEN_PID_CGROUP } else { 0 };
-        let (pid, leader, flags) =
-            (site.cgroup.unwrap_or(site.tid), leader.unwrap_or(-1), libc::c_ulong::from(flags));
-        restart(|| {
+        let pid = pid_cpu.cgroup.unwrap_or(pid_cpu.tid);
+        let group_fd = leader.unwrap_or(-1);
+        let mut flags = libc::c_ulong::from(uapi::OPEN_FD_CLOEXEC);
+        if pid_cpu.cgroup.is_some() {
+            flags |= libc::c_ulong::from(uapi::OPEN_PID_CGROUP);
+        }
+        let fd = restart(|| {
             // SAFETY: `attr` is writable for `attr.size` bytes; the kernel checks any pointer inside it.
             let fd = unsafe {
-                libc::syscall(uapi::SYS_PERF_EVENT_OPEN, &raw mut attr, pid, site.cpu, leader, flags)
+                libc::syscall(uapi::SYS_PERF_EVENT_OPEN, &raw mut attr, pid, pid_cpu.cpu, group_fd, flags)
             };
             check(fd as RawFd)
-        })
+        })?;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }
 
-    fn create(&self, helper: Helper) -> SysResult<RawFd> {
+    fn create(&self, helper: Helper) -> SysResult<OwnedFd> {
         const PIDFD_THREAD: i32 = libc::O_EXCL;
         // SAFETY: none of these calls takes a pointer.
-        check(unsafe {
+        let fd = check(unsafe {
             match helper {
                 Helper::Epoll => libc::epoll_create1(libc::EPOLL_CLOEXEC),
                 Helper::EventFd => libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK),
                 Helper::TimerFd => {
                     libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC | libc::TFD_NONBLOCK)
                 }
-                // An app's seccomp filter kills for this call, up to Android 11.
+                // Up to Android 11, seccomp kills an app that calls pidfd_open.
                 Helper::PidFd { .. } if cfg!(any(target_os = "android", target_env = "ohos")) => {
                     return Err(libc::ENOSYS);
                 }
                 Helper::PidFd { pid, thread } => {
-                    libc::syscall(libc::SYS_pidfd_open, pid, if thread { PIDFD_THREAD } else { 0 }) as RawFd
+                    let flags = if thread { PIDFD_THREAD } else { 0 };
+                    libc::syscall(libc::SYS_pidfd_open, pid, flags) as RawFd
                 }
                 Helper::Duplicate { of, at_least } => libc::fcntl(of, libc::F_DUPFD_CLOEXEC, at_least),
             }
-        })
+        })?;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }
 
-    fn close(&self, fd: RawFd) {
-        // SAFETY: only `Descriptors` calls this, once, for a descriptor that it owns.
+    unsafe fn close(&self, fd: RawFd) {
+        // SAFETY: the caller owns the descriptor, and gives it up.
         unsafe { libc::close(fd) };
     }
 
     #[inline(always)]
     fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize> {
-        let (start, len) = (into.as_mut_ptr(), into.len());
+        let start = into.as_mut_ptr();
+        let len = into.len();
         restart(
             #[inline(always)]
             || match offset {
@@ -68,41 +85,48 @@ impl Kernel for Linux {
                 None => unsafe {
                     direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len])
                 },
-                Some(at) => {
-                    // SAFETY: as above.
-                    check(unsafe { pread64(fd, start.cast(), len, at as i64) }).map(|read| read as usize)
+                Some(offset) => {
+                    // SAFETY: `into` is writable for `len` bytes.
+                    let filled = unsafe { pread64(fd, start.cast(), len, offset as i64) };
+                    Ok(check(filled)? as usize)
                 }
             },
         )
     }
 
     #[inline(always)]
-    fn read_words<'a>(&self, fd: RawFd, room: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
-        let (start, len) = (room.as_mut_ptr(), size_of_val(room));
-        // SAFETY: `room` is writable for `len` bytes, and the kernel has filled as many of them as it says.
-        unsafe {
-            match direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len]) {
-                Ok(filled) => std::slice::from_raw_parts(start.cast(), filled / 8),
-                Err(_) => &[],
-            }
+    fn read_words<'a>(&self, fd: RawFd, buffer: &'a mut [MaybeUninit<u64>]) -> &'a [u64] {
+        let len = size_of_val(buffer);
+        let start = buffer.as_mut_ptr();
+        // SAFETY: `buffer` is writable for `len` bytes.
+        match unsafe { direct::syscall(libc::SYS_read, [fd as usize, start.expose_provenance(), len]) } {
+            // SAFETY: the kernel has initialized the first `filled` bytes of `buffer`.
+            Ok(filled) => unsafe { std::slice::from_raw_parts(start.cast(), filled / size_of::<u64>()) },
+            Err(_) => &[],
         }
     }
 
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {
-        let (start, len) = (bytes.as_ptr().cast(), bytes.len());
-        let mask = SignalMask::block(&[libc::SIGPIPE, libc::SIGXFSZ]);
-        let pending_before = mask.pending();
+        let blocked = BlockedSignals::new(&SignalSet::of(&WRITE_SIGNALS));
+        let pending_before = SignalSet::pending();
         let result = restart(|| {
-            // SAFETY: `bytes` is readable for `len` bytes.
+            // SAFETY: `bytes` is readable for its length.
             let written = unsafe {
-                offset.map_or_else(|| libc::write(fd, start, len), |at| pwrite64(fd, start, len, at as i64))
+                match offset {
+                    None => libc::write(fd, bytes.as_ptr().cast(), bytes.len()),
+                    Some(offset) => pwrite64(fd, bytes.as_ptr().cast(), bytes.len(), offset as i64),
+                }
             };
-            check(written).map(|written| written as usize)
+            Ok(check(written)? as usize)
         });
-        if result != Ok(len) {
-            mask.discard(
-                mask.pending().filter(|signal| !pending_before.clone().any(|before| before == *signal)),
-            );
+        if result != Ok(bytes.len()) {
+            // A signal that was pending before the write is the host program's, and stays.
+            let pending = SignalSet::pending();
+            for signal in WRITE_SIGNALS {
+                if pending.contains(signal) && !pending_before.contains(signal) {
+                    blocked.discard(signal);
+                }
+            }
         }
         result
     }
@@ -119,18 +143,24 @@ impl Kernel for Linux {
             Ioctl::SetBpf(program) => (ioctl::SET_BPF, program as usize),
             Ioctl::Pause(paused) => (ioctl::PAUSE_OUTPUT, usize::from(paused)),
         };
-        // SAFETY: the two requests that take a pointer get one to a live `u64` and to a C string.
-        restart(|| unsafe { direct::syscall(libc::SYS_ioctl, [fd as usize, number as usize, argument]) })?;
+        restart(
+            #[inline(always)]
+            || {
+                // SAFETY: the two requests that take a pointer get one to a live `u64` and to a C string.
+                unsafe { direct::syscall(libc::SYS_ioctl, [fd as usize, number as usize, argument]) }
+            },
+        )?;
         Ok(id)
     }
 
-    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>> {
-        Mapping::new(Some(fd), offset, len, writable).map(Arc::new)
+    fn map(&self, fd: RawFd, offset: usize, len: usize, access: Access) -> SysResult<Arc<Mapping>> {
+        Mapping::of_event(fd, offset, len, access).map(Arc::new)
     }
 
     fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
         let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: token };
         // SAFETY: `event` outlives the call.
-        check(unsafe { libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, fd, &raw mut event) }).map(drop)
+        check(unsafe { libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, fd, &raw mut event) })?;
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Hints to the CPU about what will be read next.
 
 /// Starts to load the cache line at an address, which need not be valid.
-#[inline(always)]
+#[inline]
 pub fn prefetch(_address: *const u64) {
     // SAFETY: a prefetch reads nothing, and every x86-64 CPU has the instruction.
     #[cfg(target_arch = "x86_64")]
@@ -15,15 +15,17 @@ pub fn prefetch(_address: *const u64) {
     }
 }
 
-/// Loads where a later record starts and the one before it ends, if they are as long as this one. The CPU
-/// follows short records by itself.
-#[inline(always)]
+/// Prefetches the end of one later record and the start of the next, assuming that all records are `words`
+/// long, as this one is. It does nothing for short records, which the hardware prefetcher keeps up with.
+#[inline]
 pub fn prefetch_after(record: *const u64, words: usize) {
     const LONG_WORDS: usize = 16;
     const LINE_WORDS: usize = 8;
+    const RECORDS_AHEAD: usize = 7;
+    const LINES: usize = 5;
     if words >= LONG_WORDS {
-        let later = record.wrapping_add(7 * words - LINE_WORDS);
-        for line in [0, 1, 2, 3, 4] {
+        let later = record.wrapping_add(RECORDS_AHEAD * words - LINE_WORDS);
+        for line in 0..LINES {
             prefetch(later.wrapping_add(line * LINE_WORDS));
         }
     }

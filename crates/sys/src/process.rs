@@ -1,48 +1,54 @@
 //! Facts about this process, and the system that it runs on.
 
-use super::{check, errno};
+use crate::clock::{self, NS_PER_SECOND};
+use crate::errno::errno;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// This process's id.
 pub fn id() -> i32 {
     std::process::id() as i32
 }
 
+/// The calling thread's id.
 pub fn thread_id() -> i32 {
     // SAFETY: the call takes no argument.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
-/// Whether a process or thread has this id; a zombie does.
+/// Whether a process or thread has this id. A zombie counts.
 pub fn exists(pid: i32) -> bool {
-    // SAFETY: signal 0 is not sent, only checked.
-    pid > 0 && (unsafe { libc::kill(pid, 0) } == 0 || errno() != libc::ESRCH)
-}
-
-fn configured(name: i32) -> usize {
-    // SAFETY: the call takes no pointer.
-    (unsafe { libc::sysconf(name) }).max(1) as usize
-}
-
-#[inline]
-pub fn page_bytes() -> usize {
-    static KNOWN: AtomicUsize = AtomicUsize::new(0);
-    if KNOWN.load(Relaxed) == 0 {
-        KNOWN.store(configured(libc::_SC_PAGESIZE), Relaxed);
+    if pid <= 0 {
+        return false;
     }
-    KNOWN.load(Relaxed)
+    // SAFETY: the call takes no pointer. Signal 0 is not sent, only checked.
+    let result = unsafe { libc::kill(pid, 0) };
+    result == 0 || errno() != libc::ESRCH
 }
 
+/// A value from `sysconf`, at least 1.
+fn sysconf(name: i32) -> usize {
+    // SAFETY: the call takes no pointer.
+    let value = unsafe { libc::sysconf(name) };
+    value.max(1) as usize
+}
+
+/// The size of a page.
+pub fn page_bytes() -> usize {
+    sysconf(libc::_SC_PAGESIZE)
+}
+
+/// How many CPUs the system has, offline ones included.
 pub fn configured_cpus() -> usize {
-    configured(libc::_SC_NPROCESSORS_CONF)
+    sysconf(libc::_SC_NPROCESSORS_CONF)
 }
 
-/// The time since boot, in the unit of a task's start time in procfs.
+/// The time since boot, in clock ticks, which are the unit of a task's start time in procfs.
 pub fn uptime_ticks() -> u64 {
-    super::clock::read_ns(libc::CLOCK_BOOTTIME) / (1_000_000_000 / configured(libc::_SC_CLK_TCK) as u64)
+    let ns_per_tick = NS_PER_SECOND / sysconf(libc::_SC_CLK_TCK) as u64;
+    clock::read_ns(libc::CLOCK_BOOTTIME) / ns_per_tick
 }
 
-/// A soft limit; `u64::MAX` if there is none.
+/// A soft limit, or `u64::MAX` if there is none. It is a macro because C libraries differ in the resource's type.
 macro_rules! soft_limit {
     ($resource:expr) => {{
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
@@ -52,28 +58,27 @@ macro_rules! soft_limit {
     }};
 }
 
+/// The soft `RLIMIT_NOFILE`, or `u64::MAX` if there is none.
 pub fn fd_limit() -> u64 {
     soft_limit!(libc::RLIMIT_NOFILE)
 }
 
+/// The soft `RLIMIT_MEMLOCK` in bytes, or `u64::MAX` if there is none.
 pub fn locked_memory_limit() -> u64 {
     soft_limit!(libc::RLIMIT_MEMLOCK)
 }
 
+/// A field of `utsname`, up to its NUL.
 fn text(chars: &[c_char]) -> String {
     let bytes: Vec<u8> = chars.iter().map(|c| c.to_ne_bytes()[0]).collect();
     CStr::from_bytes_until_nul(&bytes).map(|text| text.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-/// The host name, the kernel's release, and the architecture.
+/// The host name, the kernel's release, and the architecture. They are empty if `uname` fails.
 pub fn system_names() -> [String; 3] {
-    // SAFETY: zeros are a valid `utsname`, which outlives the call.
-    let names = unsafe {
-        let mut names: libc::utsname = std::mem::zeroed();
-        check(libc::uname(&raw mut names)).map(|_| names)
-    };
-    names.map_or_else(
-        |_| Default::default(),
-        |names| [&names.nodename[..], &names.release, &names.machine].map(text),
-    )
+    // SAFETY: zeros are a valid `utsname`.
+    let mut names: libc::utsname = unsafe { std::mem::zeroed() };
+    // SAFETY: `names` outlives the call.
+    unsafe { libc::uname(&raw mut names) };
+    [text(&names.nodename), text(&names.release), text(&names.machine)]
 }

@@ -1,86 +1,111 @@
-//! The head and tail of a ring. The words between them are ours to read, and no others are lent out.
+//! A ring that the kernel writes forwards, and never past `data_tail`.
 
-use super::{Fd, Mapping, SysResult, TimeConversion, prefetch, process};
+use crate::errno::SysResult;
+use crate::fd::Fd;
+use crate::mapping::{Access, WritableMapping};
+use crate::prefetch::prefetch;
+use crate::process::page_bytes;
+use crate::time_conversion::TimeConversion;
 use perfev_core::uapi::page;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::fence;
 
-/// A position counts words, and wraps. Rings are small enough for differences to stay right.
+/// Records are whole 64-bit words.
+pub(crate) const WORD_BYTES: usize = size_of::<u64>();
+
+/// The only reader of an event's ring, and so the only writer of its `data_tail`.
+///
+/// It lends out the words between the tail and the head, and no others. A position counts words and wraps at
+/// 2^32. Rings are far smaller than that, so the wrapping difference of two positions is their distance.
 pub struct Ring {
-    map: Arc<Mapping>,
+    mapping: WritableMapping,
+    /// The first word after the control page.
     data: *const u64,
     /// The length in words, less one.
     mask: usize,
-    /// In bytes, as the kernel counts it.
+    /// Our copy of `data_tail`, which counts bytes.
     tail: u64,
+    /// The words from the tail to the head, as of the last [`Ring::refresh`].
     readable_words: u32,
 }
 
-// SAFETY: `data` points into `map`, which is itself `Send`.
+// SAFETY: `data` points into `mapping`, which is `Send` and moves with it.
 unsafe impl Send for Ring {}
 
 impl Ring {
-    /// Maps an event's ring, with `bytes` of data: a power of two of pages.
+    /// Maps an event's ring. `bytes` is its size: a power of two of pages.
+    ///
+    /// Fails with EBUSY if the ring is mapped already, or if the event writes to another's. Fails with EINVAL
+    /// under `write_backward`, where the words between the tail and the head are the ones being written.
     pub fn map(fd: &Fd, bytes: usize) -> SysResult<Self> {
-        fd.map(0, process::page_bytes() + bytes, true).map(Self::new)
+        if fd.writes_backward() {
+            return Err(libc::EINVAL);
+        }
+        let mapping = WritableMapping::new(fd.map_ring(page_bytes() + bytes, Access::ReadWrite)?);
+        assert!(bytes.is_power_of_two() && bytes >= WORD_BYTES);
+        Ok(Self {
+            data: mapping.range(page_bytes(), bytes).cast(),
+            mask: bytes / WORD_BYTES - 1,
+            tail: mapping.control().u64_at(page::DATA_TAIL).load(Relaxed),
+            readable_words: 0,
+            mapping,
+        })
+    }
+
+    /// The mapping, for the AUX area's fields in its control page. The caller must leave `data_tail` alone.
+    pub(crate) fn mapping(&self) -> &WritableMapping {
+        &self.mapping
     }
 
     /// How a trace's timestamps relate to the records' times, if the control page tells.
     pub fn time_conversion(&self) -> Option<TimeConversion> {
-        self.map.time_conversion()
+        TimeConversion::for_traces(self.mapping.control().read_only())
     }
 
-    fn new(map: Arc<Mapping>) -> Self {
-        let bytes = map.len() - process::page_bytes();
-        assert!(bytes.is_power_of_two());
-        let (data, tail) = (
-            map.range(process::page_bytes(), bytes).cast(),
-            map.control().u64_at(page::DATA_TAIL).load(Relaxed),
-        );
-        Self { data, mask: bytes / 8 - 1, tail, readable_words: 0, map }
-    }
-
-    #[inline(always)]
+    /// The ring's size in words.
+    #[inline]
     pub fn words(&self) -> usize {
         self.mask + 1
     }
 
-    #[inline(always)]
+    /// The position of the oldest word that has not been released.
+    #[inline]
     pub fn tail(&self) -> u32 {
-        (self.tail / 8) as u32
+        (self.tail / WORD_BYTES as u64) as u32
     }
 
-    /// The head as of the last [`Ring::refresh`].
-    #[inline(always)]
+    /// The position after the newest word, as of the last [`Ring::refresh`].
+    #[inline]
     pub fn head(&self) -> u32 {
         self.tail().wrapping_add(self.readable_words)
     }
 
-    /// The words that the kernel has written and we have not released, as of now.
+    /// How many words the kernel has written and we have not released, as of now.
     #[inline]
     pub fn filled(&self) -> usize {
+        let head = self.mapping.control().u64_at(page::DATA_HEAD).load(Acquire);
         // A 32-bit kernel's head wraps at 2^32.
-        let bytes = self.map.control().u64_at(page::DATA_HEAD).load(Acquire).wrapping_sub(self.tail) as u32;
-        (bytes as usize / 8).min(self.words())
+        let bytes = head.wrapping_sub(self.tail) as u32;
+        (bytes as usize / WORD_BYTES).min(self.words())
     }
 
     /// Makes what the kernel has written since the last call readable.
+    #[inline]
     pub fn refresh(&mut self) {
         self.readable_words = self.filled() as u32;
     }
 
-    /// The readable words from `position` on, up to the ring's end; empty if there are none.
-    #[inline(always)]
+    /// The readable words from `position` on, up to where the ring wraps. Empty if there are none.
+    #[inline]
     pub fn run(&self, position: u32) -> &[u64] {
         let left = self.readable_words.saturating_sub(position.wrapping_sub(self.tail())) as usize;
         let index = position as usize & self.mask;
-        // SAFETY: the words lie inside the mapping, and between the tail and a head that was loaded with
-        // acquire order. The kernel leaves them alone until `release`, which this borrow rules out.
+        // SAFETY: the words lie inside the mapping, between the tail and a head that was loaded with acquire
+        // order. The kernel leaves them alone until `data_tail` passes them. `Fd::map_ring` allows no second
+        // mapping of the ring, so only `release` moves the tail, and this borrow rules that out.
         unsafe { std::slice::from_raw_parts(self.data.add(index), left.min(self.words() - index)) }
     }
 
-    /// Appends `words` from `position` on, across the ring's end; fewer if fewer are readable.
+    /// Appends `words` words from `position` on, wrapping around. It appends fewer if fewer are readable.
     pub fn copy(&self, position: u32, words: usize, out: &mut Vec<u64>) {
         let first = self.run(position);
         let first = &first[..first.len().min(words)];
@@ -89,115 +114,44 @@ impl Ring {
         out.extend_from_slice(&second[..second.len().min(words - first.len())]);
     }
 
-    /// Gives the words before `position` back to the kernel.
+    /// Gives the words before `position` back to the kernel. A position outside the readable words is ignored.
     #[inline]
     pub fn release(&mut self, position: u32) {
         let words = position.wrapping_sub(self.tail());
         if words != 0 && words <= self.readable_words {
             self.readable_words -= words;
-            self.tail = self.tail.wrapping_add(u64::from(words) * 8);
-            self.map.control().u64_at(page::DATA_TAIL).store(self.tail, Release);
+            self.tail = self.tail.wrapping_add(u64::from(words) * WORD_BYTES as u64);
+            self.mapping.control().u64_at(page::DATA_TAIL).store(self.tail, Release);
         }
     }
 
-    /// Starts to load the words at `position`, which need not be readable yet.
-    #[inline(always)]
+    /// Prefetches the words at `position`, which need not be readable yet.
+    #[inline]
     pub fn prefetch(&self, position: u32) {
         prefetch(self.data.wrapping_add(position as usize & self.mask));
     }
 }
 
-/// Copies out of memory that the kernel may be writing to, from `from` on and around the end.
-fn copy_around(map: &Mapping, start: usize, from: u64, into: &mut [u8]) {
-    let size = map.len() - start;
-    let at = from as usize & (size - 1);
-    let (first, second) = into.split_at_mut(into.len().min(size - at));
-    for (offset, piece) in [(start + at, first), (start, second)] {
-        // SAFETY: `range` has checked the source, and no reference to it is made.
-        unsafe {
-            std::ptr::copy_nonoverlapping(map.range(offset, piece.len()), piece.as_mut_ptr(), piece.len())
-        };
-    }
-}
+#[cfg(all(test, feature = "fake"))]
+mod tests {
+    use super::*;
+    use crate::fake::Fake;
+    use crate::{Descriptors, Ioctl, PidCpu};
+    use perfev_core::uapi::Attr;
 
-/// For a ring that the kernel writes backwards and overwrites: appends what was written since the head was
-/// at `*seen`, newest first. The last record may be cut. `pause` stops and resumes the kernel's output.
-fn snapshot(
-    map: &Mapping,
-    seen: &mut u64,
-    out: &mut Vec<u64>,
-    pause: impl Fn(bool) -> SysResult<u64>,
-) -> SysResult<()> {
-    use zerocopy::IntoBytes;
-    let (head, size) = (map.control().u64_at(page::DATA_HEAD), map.len() - process::page_bytes());
-    if head.load(Acquire) == *seen {
-        return Ok(());
-    }
-    pause(true)?;
-    let newest = head.load(Acquire);
-    let written = seen.wrapping_sub(newest) as usize;
-    let start = out.len();
-    out.resize(start + written.min(size) / 8, 0);
-    copy_around(map, process::page_bytes(), newest, out[start..].as_mut_bytes());
-    // A pause does not wait for a writer, which overwrites the oldest words.
-    fence(Acquire);
-    let overrun = newest.wrapping_sub(head.load(Relaxed)) as usize;
-    out.truncate(start + size.saturating_sub(overrun) / 8);
-    *seen = newest;
-    pause(false).map(drop)
-}
-
-/// A ring that the kernel writes backwards and overwrites.
-pub struct OverwriteRing {
-    map: Arc<Mapping>,
-    /// Where the head was at the last snapshot.
-    seen: u64,
-}
-
-impl OverwriteRing {
-    /// As [`Ring::map`]. The mapping is read-only, which is what makes the kernel overwrite.
-    pub fn map(fd: &Fd, bytes: usize) -> SysResult<Self> {
-        Ok(Self { map: fd.map(0, process::page_bytes() + bytes, false)?, seen: 0 })
-    }
-
-    /// As [`Ring::time_conversion`].
-    pub fn time_conversion(&self) -> Option<TimeConversion> {
-        self.map.time_conversion()
-    }
-
-    /// The most words that a snapshot appends.
-    pub fn words(&self) -> usize {
-        (self.map.len() - process::page_bytes()) / 8
-    }
-
-    /// Appends what was written since the last snapshot, newest first. `fd` is the event that it was mapped from.
-    pub fn snapshot(&mut self, fd: &Fd, out: &mut Vec<u64>) -> SysResult<()> {
-        snapshot(&self.map, &mut self.seen, out, |paused| fd.ioctl(super::Ioctl::Pause(paused)))
-    }
-}
-
-/// The second area of a ring, which a PMU fills with its trace.
-pub struct AuxArea {
-    control: Arc<Mapping>,
-    data: Arc<Mapping>,
-}
-
-impl AuxArea {
-    pub fn map(fd: &Fd, ring: &Ring, bytes: usize) -> SysResult<Self> {
-        let control = &ring.map;
-        control.control().u64_at(page::AUX_OFFSET).store(control.len() as u64, Relaxed);
-        control.control().u64_at(page::AUX_SIZE).store(bytes as u64, Relaxed);
-        Ok(Self { data: fd.map(control.len(), bytes, true)?, control: Arc::clone(control) })
-    }
-
-    pub fn len(&self) -> usize {
-        self.data.len()
-    }
-
-    /// Copies the data that an AUX record announced, and gives it and all before it back.
-    pub fn take(&mut self, offset: u64, into: &mut [u8]) {
-        self.control.control().u64_at(page::AUX_HEAD).load(Acquire);
-        copy_around(&self.data, 0, offset, into);
-        self.control.control().u64_at(page::AUX_TAIL).store(offset.wrapping_add(into.len() as u64), Release);
+    #[test]
+    fn a_ring_has_one_reader_at_a_time() {
+        let descriptors = Descriptors::new(Fake::new(|_, _| Ok(())));
+        let open = || descriptors.open(&Attr::dummy(), PidCpu::THIS_THREAD, None).unwrap();
+        let event = open();
+        let ring = Ring::map(&event, page_bytes()).unwrap();
+        let duplicate = descriptors.duplicate(event.raw()).unwrap();
+        let redirected = open();
+        redirected.ioctl(Ioctl::SetOutput(event.raw())).unwrap();
+        for fd in [&event, &duplicate, &redirected] {
+            assert_eq!(Ring::map(fd, page_bytes()).err(), Some(libc::EBUSY));
+        }
+        drop(ring);
+        assert!(Ring::map(&event, page_bytes()).is_ok());
     }
 }

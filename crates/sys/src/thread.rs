@@ -1,21 +1,22 @@
 //! The library's own threads.
 
-use super::signals::SignalMask;
+use crate::signals::{BlockedSignals, SignalSet};
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
 use std::thread::{Builder, JoinHandle};
 
 /// As much as a main thread usually has, since the subscriber runs the caller's code.
 const STACK_BYTES: usize = 8 << 20;
-/// A host's runtime and its crash handlers need these on every thread.
+/// The host program's runtime and its crash handlers need these signals on every thread.
 const NEVER_BLOCKED: [i32; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
 
-/// Tells live threads apart without a system call; never 0 or 1.
+/// The thread pointer, which tells threads apart without a system call. It is never 0 or 1.
+/// A new thread may get the token of one that has exited.
 #[inline(always)]
 pub fn thread_token() -> usize {
     let token: usize;
-    // SAFETY: each way only reads the thread pointer, which the C library has set.
+    // SAFETY: each variant only reads the thread pointer, which the C library has set.
     unsafe {
         #[cfg(target_arch = "aarch64")]
         std::arch::asm!("mrs {}, tpidr_el0", out(reg) token, options(nostack, nomem, preserves_flags));
@@ -27,12 +28,13 @@ pub fn thread_token() -> usize {
     token
 }
 
-/// Starts a thread that takes none of the host's signals. On failure, `body` is dropped.
+/// Starts a thread that handles none of the host program's signals. On failure, `body` is dropped.
 pub fn spawn_thread(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    /// std sets up a thread's local variables with `malloc`, and the C library aborts if that fails.
+    /// std sets up thread-local variables with `malloc`, and libc aborts if that fails. This is enough for them.
     const LOCAL_BYTES: usize = 2 << 20;
     memory::probe(STACK_BYTES + LOCAL_BYTES, "a thread")?;
-    let _inherited_mask = SignalMask::block_all_but(&NEVER_BLOCKED);
+    // The new thread inherits this mask.
+    let _blocked = BlockedSignals::new(&SignalSet::all_but(&NEVER_BLOCKED));
     let spawned = Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
     spawned.map_err(|error| Error::system(error.raw_os_error().unwrap_or(libc::EAGAIN), "start a thread"))
 }

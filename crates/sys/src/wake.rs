@@ -1,153 +1,149 @@
-//! Sleeping until something happens: time, bells, timers and poll sets.
+//! Sleeping and waking: `poll`, eventfd, timerfd and epoll.
 
-use super::{Descriptors, Fd, Helper, Kernel, clock};
+use crate::clock::{self, Deadline};
+use crate::descriptors::Descriptors;
+use crate::fd::Fd;
+use crate::kernel::Helper;
 use once_cell::race::OnceBox;
 use perfev_core::error::{Error, Result};
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
-const NS_PER_MS: u64 = 1_000_000;
-
-/// CLOCK_MONOTONIC.
-pub fn now_ns() -> u64 {
-    clock::read_ns(libc::CLOCK_MONOTONIC)
-}
-
-/// A point on the clock of [`now_ns`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Deadline(pub u64);
-
-impl Deadline {
-    pub const NOW: Self = Self(0);
-    pub const NEVER: Self = Self(u64::MAX);
-
-    /// A negative timeout never ends.
-    pub fn after_ms(timeout: i32) -> Self {
-        match timeout {
-            ..0 => Self::NEVER,
-            0 => Self::NOW,
-            _ => Self(now_ns() + timeout as u64 * NS_PER_MS),
-        }
-    }
-
-    pub fn passed(self) -> bool {
-        self.timeout_ms() == 0
-    }
-
-    fn timeout_ms(self) -> i32 {
-        match self {
-            Self::NOW => 0,
-            Self::NEVER => -1,
-            Self(at) => at.saturating_sub(now_ns()).div_ceil(NS_PER_MS).min(i32::MAX as u64) as i32,
-        }
-    }
-}
-
-/// Sleeps until one of the descriptors is readable, the deadline, or a signal; says which are readable.
+/// Sleeps until a descriptor is readable, the deadline passes, or a signal arrives.
+/// Returns, for each descriptor, whether it is readable or has hung up.
 pub fn wait_readable<const N: usize>(fds: [Option<&Fd>; N], deadline: Deadline) -> [bool; N] {
-    let mut entries =
-        fds.map(|fd| libc::pollfd { fd: fd.map_or(-1, Fd::raw), events: libc::POLLIN, revents: 0 });
+    const IGNORED_BY_POLL: RawFd = -1;
+    let mut entries = fds.map(|fd| libc::pollfd {
+        fd: fd.map_or(IGNORED_BY_POLL, Fd::raw),
+        events: libc::POLLIN,
+        revents: 0,
+    });
     // SAFETY: `entries` has N elements.
     unsafe { libc::poll(entries.as_mut_ptr(), N as libc::nfds_t, deadline.timeout_ms()) };
     entries.map(|entry| entry.revents != 0)
 }
 
-pub(super) fn wait_writable(fd: &Fd) {
+/// Sleeps until the descriptor is writable, or a signal arrives.
+pub(crate) fn wait_writable(fd: &Fd) {
     let mut entry = libc::pollfd { fd: fd.raw(), events: libc::POLLOUT, revents: 0 };
     // SAFETY: `entry` is the one element.
-    unsafe { libc::poll(&raw mut entry, 1, -1) };
+    unsafe { libc::poll(&raw mut entry, 1, Deadline::NEVER.timeout_ms()) };
 }
 
-/// Empties an eventfd or a timerfd.
-fn clear(fd: &Fd) {
+/// Sets the count of an eventfd or a timerfd to zero.
+fn reset_count(fd: &Fd) {
     let mut count = 0u64;
-    // SAFETY: `count` is writable for 8 bytes.
-    unsafe { libc::read(fd.raw(), (&raw mut count).cast(), 8) };
+    // SAFETY: `count` is writable for its size.
+    unsafe { libc::read(fd.raw(), (&raw mut count).cast(), size_of_val(&count)) };
 }
 
-/// Wakes whoever sleeps on it, and stays rung until cleared. It costs no descriptor until someone listens,
-/// so a listener checks its condition after [`EventFd::listen`] and before it sleeps.
+/// An eventfd, which is readable from [`EventFd::notify`] until [`EventFd::clear`].
+///
+/// The descriptor is only created by the first [`EventFd::listen`], and earlier notifications are lost. So a
+/// listener checks its condition after `listen` and before it sleeps. The fences order that check with the
+/// notifier's change to the condition.
 #[derive(Default)]
-pub struct EventFd(OnceBox<Fd>);
+pub struct EventFd {
+    fd: OnceBox<Fd>,
+}
 
 impl EventFd {
+    /// The descriptor to sleep on.
     pub fn listen(&self, descriptors: &Arc<Descriptors>) -> Result<&Fd> {
-        let fd = self.0.get_or_try_init(|| descriptors.create(Helper::EventFd).map(Box::new));
+        let fd = self.fd.get_or_try_init(|| descriptors.create(Helper::EventFd).map(Box::new));
         fence(SeqCst);
         fd.map_err(|errno| Error::system(errno, "create an eventfd"))
     }
 
-    /// Safe in a signal handler: it takes no lock, and cannot fail, so errno stays as it is.
+    /// Wakes the listeners. It is async-signal-safe: it takes no lock, and cannot fail, so it keeps errno.
     pub fn notify(&self) {
         fence(SeqCst);
-        if let Some(fd) = self.0.get() {
-            let one = 1u64;
-            // SAFETY: `one` is readable for 8 bytes.
-            unsafe { libc::write(fd.raw(), (&raw const one).cast(), 8) };
+        if let Some(fd) = self.fd.get() {
+            let increment = 1u64;
+            // SAFETY: `increment` is readable for its size.
+            unsafe { libc::write(fd.raw(), (&raw const increment).cast(), size_of_val(&increment)) };
         }
     }
 
+    /// Discards the notifications so far.
     pub fn clear(&self) {
-        self.0.get().map(clear);
+        if let Some(fd) = self.fd.get() {
+            reset_count(fd);
+        }
         fence(SeqCst);
     }
 }
 
-pub struct Timer(Fd);
+/// A periodic timerfd.
+pub struct Timer {
+    fd: Fd,
+}
 
 impl Timer {
+    /// A timer that is stopped.
     pub fn new(descriptors: &Arc<Descriptors>) -> Result<Self> {
-        descriptors.create(Helper::TimerFd).map(Self).map_err(|errno| Error::system(errno, "create a timer"))
+        let fd =
+            descriptors.create(Helper::TimerFd).map_err(|errno| Error::system(errno, "create a timer"))?;
+        Ok(Self { fd })
     }
 
+    /// The descriptor, which is readable from an expiry until [`Timer::clear`].
     pub fn fd(&self) -> &Fd {
-        &self.0
+        &self.fd
     }
 
-    /// A period of 0 stops it.
+    /// Restarts the timer. A period of 0 stops it.
     pub fn repeat_every(&self, period_ns: u64) {
-        clock::set_period(self.0.raw(), period_ns);
+        clock::set_period(self.fd.raw(), period_ns);
     }
 
+    /// Discards the expiries so far.
     pub fn clear(&self) {
-        clear(&self.0);
+        reset_count(&self.fd);
     }
 }
 
 /// An epoll set.
-pub struct Poller(Fd);
+pub struct Poller {
+    epoll: Fd,
+}
 
 impl Poller {
+    /// An empty set.
     pub fn new(descriptors: &Arc<Descriptors>) -> Result<Self> {
-        descriptors
-            .create(Helper::Epoll)
-            .map(Self)
-            .map_err(|errno| Error::system(errno, "create an epoll set"))
+        let epoll =
+            descriptors.create(Helper::Epoll).map_err(|errno| Error::system(errno, "create an epoll set"))?;
+        Ok(Self { epoll })
     }
 
+    /// The set's own descriptor, which is readable while a member is.
     pub fn raw(&self) -> RawFd {
-        self.0.raw()
+        self.epoll.raw()
     }
 
+    /// Adds a descriptor, which [`Poller::wait`] will report as `token`.
     pub fn add(&self, fd: &Fd, token: u64) -> Result<()> {
-        self.0.watch(fd.raw(), token).map_err(|errno| Error::system(errno, "watch a descriptor with epoll"))
+        self.epoll.watch(fd, token).map_err(|errno| Error::system(errno, "watch a descriptor with epoll"))
     }
 
+    /// Removes a descriptor, if it is in the set.
     pub fn remove(&self, fd: &Fd) {
         // SAFETY: EPOLL_CTL_DEL takes no event.
         unsafe { libc::epoll_ctl(self.raw(), libc::EPOLL_CTL_DEL, fd.raw(), std::ptr::null_mut()) };
     }
 
-    /// Sleeps as [`wait_readable`] does, then gives `each` the ready tokens, and whether they hung up.
+    /// Sleeps as [`wait_readable`] does, then calls `each(token, has_hung_up)` for the members that are ready.
     pub fn wait(&self, deadline: Deadline, mut each: impl FnMut(u64, bool)) {
-        let mut ready = [libc::epoll_event { events: 0, u64: 0 }; 32];
-        // SAFETY: `ready` has as many elements as are announced.
+        const MAX_EVENTS: usize = 32;
+        let mut ready = [libc::epoll_event { events: 0, u64: 0 }; MAX_EVENTS];
+        // SAFETY: `ready` has `MAX_EVENTS` elements.
         let count = unsafe {
-            libc::epoll_wait(self.raw(), ready.as_mut_ptr(), ready.len() as i32, deadline.timeout_ms())
+            libc::epoll_wait(self.raw(), ready.as_mut_ptr(), MAX_EVENTS as i32, deadline.timeout_ms())
         };
         for event in &ready[..count.max(0) as usize] {
-            each(event.u64, event.events & (libc::EPOLLHUP | libc::EPOLLERR) as u32 != 0);
+            let has_hung_up = event.events & (libc::EPOLLHUP | libc::EPOLLERR) as u32 != 0;
+            each(event.u64, has_hung_up);
         }
     }
 }

@@ -1,132 +1,199 @@
-//! A kernel for what no real one here can show: other PMUs, old versions, multiplexing, and failures.
+//! A fake kernel, for what the test machine cannot show: other PMUs, old versions, multiplexing and refusals.
 //!
-//! Its events are real eventfds and its rings are real memory, so the code that is tested is the shipped one.
+//! Its events are real eventfds and its rings are real memory, so the code under test is the code that ships.
 
-use super::*;
+use crate::errno::SysResult;
+use crate::kernel::{Helper, Ioctl, Kernel, PidCpu};
+use crate::linux::Linux;
+use crate::mapping::{Access, Mapping, WritableMapping};
+use crate::process::page_bytes;
+use crate::ring::WORD_BYTES;
 use parking_lot::{Mutex, MutexGuard};
 use perfev_core::Reading;
-use perfev_core::uapi::*;
+use perfev_core::uapi::{
+    Attr, FORMAT_GROUP, FORMAT_ID, FORMAT_LOST, FORMAT_TIME_ENABLED, FORMAT_TIME_RUNNING, SW_DUMMY,
+    TYPE_SOFTWARE, page,
+};
 use std::collections::BTreeMap;
-use std::os::fd::RawFd;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Weak};
 use zerocopy::IntoBytes;
 
+/// The id of the first event.
+const FIRST_ID: u64 = 101;
+/// Attaching a BPF program fails on this CPU, so that tests can see an attachment fail halfway.
+const CPU_THAT_REFUSES_BPF: i32 = 1;
+
+/// An open event of the fake kernel. A test sets its reading, and writes its records.
 #[derive(Clone)]
 pub struct FakeEvent {
+    /// The attr that it was opened with.
     pub attr: Attr,
+    /// The thread and CPU that it was opened on.
     pub site: PidCpu,
+    /// Its group leader, unless it is one.
     pub leader: Option<RawFd>,
+    /// Its id. A later event has a higher one.
     pub id: u64,
+    /// What a read gives.
     pub reading: Reading,
+    /// Whether an ioctl has enabled it, and none has disabled it since.
     pub enabled: bool,
+    /// The ring that it writes to: its own, or that of the event that it was redirected to.
     pub ring: Weak<Mapping>,
+    /// Its AUX area, if that is mapped.
     pub aux: Weak<Mapping>,
 }
 
-type Judge = Box<dyn Fn(&Attr, PidCpu) -> SysResult<()> + Send>;
-
-/// Events by descriptor.
-pub struct Fake(Mutex<BTreeMap<RawFd, FakeEvent>>, Mutex<Judge>);
-
-impl Fake {
-    /// `judge` says whether an open succeeds.
-    pub fn new(judge: impl Fn(&Attr, PidCpu) -> SysResult<()> + Send + 'static) -> Arc<Self> {
-        Arc::new(Self(Mutex::default(), Mutex::new(Box::new(judge))))
-    }
-
-    pub fn events(&self) -> MutexGuard<'_, BTreeMap<RawFd, FakeEvent>> {
-        self.0.lock()
-    }
-
-    /// The open events but for dummies, in the order of opening.
-    pub fn opened(&self) -> Vec<FakeEvent> {
-        let is_dummy = |event: &FakeEvent| (event.attr.kind, event.attr.config) == (TYPE_SOFTWARE, SW_DUMMY);
-        let mut events: Vec<FakeEvent> =
-            self.events().values().filter(|event| !is_dummy(event)).cloned().collect();
-        events.sort_by_key(|event| event.id);
-        events
-    }
-}
-
-fn fill(map: &Mapping, start: usize, from: u64, bytes: &[u8]) {
-    for (offset, &byte) in (from..).zip(bytes) {
-        // SAFETY: `range` checks the address, and the reader does not look past the head.
-        unsafe { map.range(start + offset as usize % (map.len() - start), 1).write(byte) };
-    }
-}
-
 impl FakeEvent {
-    /// Appends to the event's ring, around its end. False if there is no room.
+    /// Appends to the event's ring. Returns false if the words do not fit.
     pub fn write(&self, words: &[u64]) -> bool {
-        let ring = self.ring.upgrade().unwrap();
-        let (head, tail) = (
-            ring.control().u64_at(page::DATA_HEAD).load(Acquire),
-            ring.control().u64_at(page::DATA_TAIL).load(Acquire),
-        );
-        let fits = (head - tail) as usize + words.as_bytes().len() < ring.len() - process::page_bytes();
+        let ring = upgrade(&self.ring);
+        let bytes = words.as_bytes();
+        let head = ring.control().u64_at(page::DATA_HEAD).load(Acquire);
+        let tail = ring.control().u64_at(page::DATA_TAIL).load(Acquire);
+        let fits = (head - tail) as usize + bytes.len() < ring.len() - page_bytes();
         if fits {
-            fill(&ring, process::page_bytes(), head, words.as_bytes());
-            ring.control().u64_at(page::DATA_HEAD).store(head + words.as_bytes().len() as u64, Release);
+            copy_to_ring(&ring, page_bytes(), head, bytes);
+            ring.control().u64_at(page::DATA_HEAD).store(head + bytes.len() as u64, Release);
         }
         fits
     }
 
     /// Appends to the AUX area, and returns the data's offset.
     pub fn write_trace(&self, bytes: &[u8]) -> u64 {
-        let ring = self.ring.upgrade().unwrap();
+        let ring = upgrade(&self.ring);
         let offset = ring.control().u64_at(page::AUX_HEAD).fetch_add(bytes.len() as u64, Release);
-        assert_eq!(
-            ring.control().u64_at(page::AUX_TAIL).load(Acquire),
-            offset,
-            "earlier data was not given back"
-        );
-        fill(&self.aux.upgrade().unwrap(), 0, offset, bytes);
+        let tail = ring.control().u64_at(page::AUX_TAIL).load(Acquire);
+        assert_eq!(tail, offset, "earlier data was not given back");
+        copy_to_ring(&upgrade(&self.aux), 0, offset, bytes);
         offset
+    }
+
+    fn is_dummy(&self) -> bool {
+        self.attr.kind == TYPE_SOFTWARE && self.attr.config == SW_DUMMY
+    }
+}
+
+/// The memory of a ring or an AUX area, which the library must still have mapped.
+fn upgrade(mapping: &Weak<Mapping>) -> WritableMapping {
+    WritableMapping::new(mapping.upgrade().expect("it is not mapped"))
+}
+
+/// Writes `bytes` at `position` of the ring that runs from `ring_start` to the mapping's end, wrapping around.
+fn copy_to_ring(mapping: &WritableMapping, ring_start: usize, position: u64, bytes: &[u8]) {
+    let ring_bytes = mapping.len() - ring_start;
+    for (position, &byte) in (position..).zip(bytes) {
+        let offset = ring_start + position as usize % ring_bytes;
+        let index_in_word = offset % WORD_BYTES;
+        // SAFETY: the word is aligned, and `range` checks that it is mapped. A `Ring` lends out no word past
+        // the head, and every other reader uses atomic loads.
+        let word = unsafe { AtomicU64::from_ptr(mapping.range(offset - index_in_word, WORD_BYTES).cast()) };
+        let mut word_bytes = word.load(Relaxed).to_ne_bytes();
+        word_bytes[index_in_word] = byte;
+        word.store(u64::from_ne_bytes(word_bytes), Relaxed);
+    }
+}
+
+/// Decides whether an open succeeds, and with which errno it fails.
+type OpenCheck = Box<dyn Fn(&Attr, PidCpu) -> SysResult<()> + Send>;
+
+/// A kernel whose events count and record only what a test tells them to.
+pub struct Fake {
+    events: Mutex<BTreeMap<RawFd, FakeEvent>>,
+    check_open: Mutex<OpenCheck>,
+}
+
+impl Fake {
+    /// `check_open` says whether each open succeeds.
+    pub fn new(check_open: impl Fn(&Attr, PidCpu) -> SysResult<()> + Send + 'static) -> Arc<Self> {
+        Arc::new(Self { events: Mutex::default(), check_open: Mutex::new(Box::new(check_open)) })
+    }
+
+    /// The open events, by descriptor.
+    pub fn events(&self) -> MutexGuard<'_, BTreeMap<RawFd, FakeEvent>> {
+        self.events.lock()
+    }
+
+    /// Copies of the open events other than dummies, in the order of opening.
+    pub fn opened(&self) -> Vec<FakeEvent> {
+        let mut events: Vec<FakeEvent> =
+            self.events().values().filter(|event| !event.is_dummy()).cloned().collect();
+        events.sort_by_key(|event| event.id);
+        events
+    }
+
+    /// What a read of `fd` gives, laid out by its `read_format`.
+    fn read_format(&self, fd: RawFd) -> Vec<u64> {
+        let events = self.events();
+        let event = &events[&fd];
+        let has = |format: u64| event.attr.read_format & format != 0;
+        let mut members = vec![event];
+        let mut words = Vec::new();
+        if has(FORMAT_GROUP) {
+            members.extend(events.values().filter(|other| other.leader == Some(fd)));
+            members[1..].sort_by_key(|member| member.id);
+            words.push(members.len() as u64);
+        } else {
+            words.push(event.reading.value);
+        }
+        if has(FORMAT_TIME_ENABLED) {
+            words.push(event.reading.enabled);
+        }
+        if has(FORMAT_TIME_RUNNING) {
+            words.push(event.reading.running);
+        }
+        for member in members {
+            if has(FORMAT_GROUP) {
+                words.push(member.reading.value);
+            }
+            if has(FORMAT_ID) {
+                words.push(member.id);
+            }
+            if has(FORMAT_LOST) {
+                words.push(member.reading.lost);
+            }
+        }
+        words
     }
 }
 
 impl Kernel for Fake {
-    fn open(&self, attr: &Attr, site: PidCpu, leader: Option<RawFd>) -> SysResult<RawFd> {
-        self.1.lock()(attr, site)?;
-        let (fd, mut events) = (Linux.create(Helper::EventFd)?, self.events());
-        let id = events.values().map(|event| event.id).max().unwrap_or(100) + 1;
-        let (reading, ring, aux) = Default::default();
-        events.insert(fd, FakeEvent { attr: *attr, site, leader, id, reading, enabled: false, ring, aux });
+    fn open(&self, attr: &Attr, pid_cpu: PidCpu, leader: Option<RawFd>) -> SysResult<OwnedFd> {
+        self.check_open.lock()(attr, pid_cpu)?;
+        let fd = Linux.create(Helper::EventFd)?;
+        let mut events = self.events();
+        let event = FakeEvent {
+            attr: *attr,
+            site: pid_cpu,
+            leader,
+            id: events.values().map(|event| event.id + 1).max().unwrap_or(FIRST_ID),
+            reading: Reading::default(),
+            enabled: false,
+            ring: Weak::new(),
+            aux: Weak::new(),
+        };
+        events.insert(fd.as_raw_fd(), event);
         Ok(fd)
     }
 
-    fn create(&self, helper: Helper) -> SysResult<RawFd> {
+    fn create(&self, helper: Helper) -> SysResult<OwnedFd> {
         Linux.create(helper)
     }
 
-    fn close(&self, fd: RawFd) {
+    unsafe fn close(&self, fd: RawFd) {
         self.events().remove(&fd);
-        Linux.close(fd);
+        // SAFETY: the caller owns the descriptor, and gives it up.
+        unsafe { Linux.close(fd) };
     }
 
     fn read(&self, fd: RawFd, into: &mut [u8], _offset: Option<u64>) -> SysResult<usize> {
-        let events = self.events();
-        let (format, own) = (events[&fd].attr.read_format, &events[&fd]);
-        let mut members: Vec<&FakeEvent> =
-            events.values().filter(|event| event.leader == Some(fd) && format & FORMAT_GROUP != 0).collect();
-        members.sort_by_key(|event| event.id);
-        members.insert(0, own);
-        let wanted = |fields: [(u64, u64); 2]| {
-            fields.into_iter().filter(move |field| format & field.0 != 0).map(|field| field.1)
-        };
-        let mut words =
-            vec![if format & FORMAT_GROUP != 0 { members.len() as u64 } else { own.reading.value }];
-        words.extend(wanted([
-            (FORMAT_TIME_ENABLED, own.reading.enabled),
-            (FORMAT_TIME_RUNNING, own.reading.running),
-        ]));
-        for member in members {
-            words.extend((format & FORMAT_GROUP != 0).then_some(member.reading.value));
-            words.extend(wanted([(FORMAT_ID, member.id), (FORMAT_LOST, member.reading.lost)]));
-        }
-        into.get_mut(..8 * words.len()).ok_or(libc::ENOSPC)?.copy_from_slice(words.as_bytes());
-        Ok(8 * words.len())
+        let words = self.read_format(fd);
+        let bytes = words.as_bytes();
+        into.get_mut(..bytes.len()).ok_or(libc::ENOSPC)?.copy_from_slice(bytes);
+        Ok(bytes.len())
     }
 
     fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {
@@ -135,132 +202,40 @@ impl Kernel for Fake {
 
     fn ioctl(&self, fd: RawFd, request: Ioctl<'_>) -> SysResult<u64> {
         let mut events = self.events();
-        let target = if let Ioctl::SetOutput(to) = request { events[&to].ring.clone() } else { Weak::new() };
+        if let Ioctl::SetOutput(to) = request {
+            let ring = events[&to].ring.clone();
+            events.get_mut(&fd).unwrap().ring = ring;
+        }
         let event = events.get_mut(&fd).unwrap();
         match request {
-            Ioctl::Enable | Ioctl::Disable => event.enabled = matches!(request, Ioctl::Enable),
-            Ioctl::SetOutput(_) => event.ring = target,
-            Ioctl::SetBpf(_) if event.site.cpu == 1 => return Err(libc::EINVAL),
+            Ioctl::Enable => event.enabled = true,
+            Ioctl::Disable => event.enabled = false,
+            Ioctl::SetBpf(_) if event.site.cpu == CPU_THAT_REFUSES_BPF => return Err(libc::EINVAL),
             _ => {}
         }
         Ok(event.id)
     }
 
-    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>> {
-        let (map, mut events) = (Arc::new(Mapping::new(None, 0, len, true)?), self.events());
-        let event = events.get_mut(&fd).unwrap();
-        if !writable {
-            map.control()
-                .u64_at(page::CAPABILITIES)
-                .store(page::CAP_USER_RDPMC | page::CAP_USER_TIME, Release);
+    fn map(&self, fd: RawFd, offset: usize, len: usize, access: Access) -> SysResult<Arc<Mapping>> {
+        // The memory is always writable, since the fake kernel writes through this same mapping.
+        let mapping = Arc::new(Mapping::anonymous(len)?);
+        if access == Access::ReadOnly {
+            // Offer user-space reads. `index` stays 0, so no real counter is ever read.
+            let writable = WritableMapping::new(Arc::clone(&mapping));
+            let capabilities = page::CAP_USER_RDPMC | page::CAP_USER_TIME;
+            writable.control().u64_at(page::CAPABILITIES).store(capabilities, Release);
         }
-        *(if offset == 0 { &mut event.ring } else { &mut event.aux }) = Arc::downgrade(&map);
-        Ok(map)
+        let mut events = self.events();
+        let event = events.get_mut(&fd).unwrap();
+        if offset == 0 {
+            event.ring = Arc::downgrade(&mapping);
+        } else {
+            event.aux = Arc::downgrade(&mapping);
+        }
+        Ok(mapping)
     }
 
     fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
         Linux.watch(epoll, fd, token)
     }
-}
-
-/// The real kernel, but for one call that fails. It keeps the books on descriptors and mappings.
-#[derive(Default)]
-pub struct Faulty(pub Mutex<Faults>);
-
-#[derive(Default)]
-pub struct Faults {
-    /// Which call fails, and with which of the errnos that it can give.
-    pub plan: (usize, usize),
-    pub calls: usize,
-    pub injected: Option<i32>,
-    pub open_fds: isize,
-    pub mappings: Vec<Weak<Mapping>>,
-}
-
-impl Faulty {
-    fn call<T>(&self, errnos: &[i32], real: impl FnOnce() -> SysResult<T>) -> SysResult<T> {
-        let mut faults = self.0.lock();
-        faults.calls += 1;
-        let Some(&errno) = errnos.get(faults.plan.1).filter(|_| faults.calls - 1 == faults.plan.0) else {
-            return (drop(faults), real()).1;
-        };
-        faults.injected = Some(errno);
-        Err(errno)
-    }
-
-    fn counted(&self, fd: SysResult<RawFd>) -> SysResult<RawFd> {
-        fd.inspect(|_| self.0.lock().open_fds += 1)
-    }
-}
-
-impl Kernel for Faulty {
-    fn open(&self, attr: &Attr, site: PidCpu, leader: Option<RawFd>) -> SysResult<RawFd> {
-        use libc::*;
-        let errnos = [
-            EMFILE, ENFILE, ENOMEM, EACCES, EPERM, EINVAL, ENOENT, ENODEV, ESRCH, E2BIG, EOPNOTSUPP, EBUSY,
-            ENOSPC, EOVERFLOW, EBADF, EFAULT, ENOSYS,
-        ];
-        self.counted(self.call(&errnos, || Linux.open(attr, site, leader)))
-    }
-
-    fn create(&self, helper: Helper) -> SysResult<RawFd> {
-        self.counted(
-            self.call(&[libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::ENODEV], || Linux.create(helper)),
-        )
-    }
-
-    fn close(&self, fd: RawFd) {
-        self.0.lock().open_fds -= 1;
-        Linux.close(fd);
-    }
-
-    fn read(&self, fd: RawFd, into: &mut [u8], offset: Option<u64>) -> SysResult<usize> {
-        self.call(&[libc::EIO, libc::ENOMEM, libc::EACCES, libc::ECHILD], || Linux.read(fd, into, offset))
-    }
-
-    fn write(&self, fd: RawFd, bytes: &[u8], offset: Option<u64>) -> SysResult<usize> {
-        self.call(&[libc::ENOSPC, libc::EIO, libc::EDQUOT, libc::EPIPE], || Linux.write(fd, bytes, offset))
-    }
-
-    fn ioctl(&self, fd: RawFd, request: Ioctl<'_>) -> SysResult<u64> {
-        self.call(&[libc::EINVAL, libc::EACCES, libc::ENODEV], || Linux.ioctl(fd, request))
-    }
-
-    fn map(&self, fd: RawFd, offset: usize, len: usize, writable: bool) -> SysResult<Arc<Mapping>> {
-        let map =
-            self.call(&[libc::EPERM, libc::ENOMEM, libc::EINVAL], || Linux.map(fd, offset, len, writable));
-        map.inspect(|map| self.0.lock().mappings.push(Arc::downgrade(map)))
-    }
-
-    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
-        self.call(&[libc::ENOMEM, libc::ENOSPC], || Linux.watch(epoll, fd, token))
-    }
-}
-
-thread_local! {
-    static ALLOCATIONS: std::cell::Cell<(usize, usize)> = const { std::cell::Cell::new((0, 0)) };
-}
-
-/// The global allocator of a test program that calls [`allocations_in`].
-pub struct CountingAllocator;
-
-// SAFETY: it passes every request on to the system's allocator.
-unsafe impl std::alloc::GlobalAlloc for CountingAllocator {
-    unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
-        ALLOCATIONS.set((ALLOCATIONS.get().0 + 1, ALLOCATIONS.get().1.saturating_add(layout.size())));
-        // SAFETY: the caller's promises are the same.
-        unsafe { std::alloc::System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: std::alloc::Layout) {
-        // SAFETY: as above.
-        unsafe { std::alloc::System.dealloc(start, layout) }
-    }
-}
-
-/// How many allocations `work` makes on this thread, and their bytes.
-pub fn allocations_in(work: impl FnOnce()) -> (usize, usize) {
-    ALLOCATIONS.set((0, 0));
-    work();
-    ALLOCATIONS.get()
 }

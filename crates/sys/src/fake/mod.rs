@@ -1,0 +1,9 @@
+//! What tests use in place of the kernel and the allocator.
+
+mod allocator;
+mod faults;
+mod kernel;
+
+pub use allocator::{CountingAllocator, allocations_in};
+pub use faults::{Faults, Faulty};
+pub use kernel::{Fake, FakeEvent};
