@@ -1,20 +1,25 @@
-//! A PMU's folder in sysfs: its type, its CPUs, the fields of its format, and its named events.
+//! The PMUs in sysfs, each with its type, its CPUs, the fields of its format, and its aliases.
 
-use super::{CpuSet, Host, files};
-use crate::spec::parse_number;
+use super::alias::{Alias, is_info_file};
+use super::cpus::CpuSet;
+use super::field::Field;
+use super::files;
+use super::machine::Host;
+use crate::spec::parser::parse_number;
 use once_cell::unsync::OnceCell;
-use perfev_core::error::{Error, Result};
-use std::path::PathBuf;
+use perfev_core::error::Result;
+use std::path::{Path, PathBuf};
 
-/// The files that describe an alias, rather than being one.
-const SIDE_FILES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
 const SOFTWARE_PMUS: [&str; 6] = ["software", "tracepoint", "breakpoint", "kprobe", "uprobe", "msr"];
+/// How the names of the PMUs with an AUX area start.
 const TRACE_PMUS: [&str; 4] = ["arm_spe", "cs_etm", "intel_pt", "intel_bts"];
 
+/// What a PMU counts on, which decides where its events open and which groups they may join.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PmuKind {
     /// Needs no counter, and joins any group.
     Software,
+    /// The counters of the CPU cores, or of one type of core.
     Core,
     /// Counts for a package or a device, on the CPUs of its mask only.
     Uncore,
@@ -24,189 +29,163 @@ pub enum PmuKind {
     Other,
 }
 
+/// One folder of `/sys/bus/event_source/devices`.
 #[derive(Debug)]
 pub struct Pmu {
+    /// The folder's name.
     pub name: String,
+    /// The attr's `type` for its events.
     pub type_number: u32,
+    /// What it counts on.
     pub kind: PmuKind,
+    /// Its `cpus` or `cpumask`; `None` if it works on every CPU.
     pub cpus: Option<CpuSet>,
     folder: PathBuf,
-    aliases: OnceCell<Vec<String>>,
+    alias_names: OnceCell<Vec<String>>,
 }
 
-/// The bits of one config word that a term fills.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Field {
-    pub word: u8,
-    pub mask: u64,
-    pub text: String,
-}
-
-#[derive(Debug)]
-pub struct Alias {
-    pub name: String,
-    pub terms: String,
+/// A file that has been read, with its path for error messages.
+struct ValueFile {
     path: PathBuf,
-}
-
-impl Field {
-    /// `config1:0-7,32-35`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (word, ranges) = text.split_once(':')?;
-        let word =
-            ["config", "config1", "config2", "config3", "config4"].iter().position(|&name| name == word)?;
-        let bits = CpuSet::parse(ranges)?;
-        let mask =
-            bits.as_slice().iter().try_fold(0u64, |mask, &bit| Some(mask | 1u64.checked_shl(bit as u32)?))?;
-        (mask != 0).then(|| Self { word: word as u8, mask, text: text.to_owned() })
-    }
-
-    pub fn width(&self) -> u32 {
-        self.mask.count_ones()
-    }
-
-    /// Spreads a value over the field's bits, from the lowest up; `None` if it is too wide.
-    pub fn spread(&self, mut value: u64) -> Option<u64> {
-        let (mut spread, mut bits) = (0, self.mask);
-        while value != 0 && bits != 0 {
-            spread |= (value & 1) << bits.trailing_zeros();
-            (value, bits) = (value >> 1, bits & (bits - 1));
-        }
-        (value == 0).then_some(spread)
-    }
-}
-
-impl Alias {
-    fn side_file(&self, suffix: &str) -> PathBuf {
-        self.path.with_file_name(format!("{}{suffix}", self.name))
-    }
-
-    pub fn scale(&self) -> Result<f64> {
-        let path = self.side_file(".scale");
-        let Some(text) = files::optional_value(&path)? else { return Ok(1.0) };
-        text.parse()
-            .ok()
-            .filter(|scale: &f64| scale.is_finite())
-            .ok_or_else(|| files::malformed(&path, &text, "a number"))
-    }
-
-    pub fn unit(&self) -> Result<String> {
-        Ok(files::optional_value(&self.side_file(".unit"))?.unwrap_or_default())
-    }
-
-    /// Whether `.per-pkg` or `.snapshot` is there and not 0.
-    pub fn is(&self, suffix: &str) -> Result<bool> {
-        Ok(files::optional_value(&self.side_file(suffix))?.is_some_and(|text| text != "0"))
-    }
-
-    pub fn malformed(&self, expected: &str) -> Error {
-        files::malformed(&self.path, &self.terms, expected)
-    }
-}
-
-/// Whether a user's word can be a file's name within a folder.
-pub(super) fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && !name.starts_with('.') && !name.contains('/')
+    text: String,
 }
 
 impl Pmu {
-    fn read(&self, folder: &str, name: &str) -> Result<Option<(PathBuf, String)>> {
-        let path = files::below(&self.folder, &[folder, name]);
-        Ok(if is_plain_name(name) { files::optional_value(&path)?.map(|text| (path, text)) } else { None })
+    /// See [`Host::pmu`].
+    pub(super) fn read(host: &Host, name: &str) -> Result<Option<Self>> {
+        if !files::is_plain_name(name) {
+            return Ok(None);
+        }
+        let folder = files::below(&devices_folder(host), &[name]);
+        let Some(type_number) = read_type(&folder)? else { return Ok(None) };
+        let mut pmu = Self {
+            name: name.to_owned(),
+            type_number,
+            kind: PmuKind::Software,
+            cpus: None,
+            folder,
+            alias_names: OnceCell::new(),
+        };
+        if SOFTWARE_PMUS.contains(&name) {
+            return Ok(Some(pmu));
+        }
+        // Only core PMUs have a `cpus` file.
+        if let Some(cpus) = CpuSet::read(&pmu.folder.join("cpus"))? {
+            pmu.cpus = Some(cpus);
+            pmu.kind = PmuKind::Core;
+        } else {
+            pmu.cpus = CpuSet::read(&pmu.folder.join("cpumask"))?;
+            pmu.kind = kind_by_name(name, pmu.cpus.is_some());
+        }
+        Ok(Some(pmu))
     }
 
+    /// The field in `format` with this name.
     pub fn field(&self, name: &str) -> Result<Option<Field>> {
-        let Some((path, text)) = self.read("format", name)? else { return Ok(None) };
-        Field::parse(&text).map(Some).ok_or_else(|| files::malformed(&path, &text, "bits such as config:0-7"))
+        let Some(file) = self.file("format", name)? else { return Ok(None) };
+        match Field::parse(&file.text) {
+            Some(field) => Ok(Some(field)),
+            None => Err(files::malformed(&file.path, &file.text, "bits such as config:0-7")),
+        }
     }
 
+    /// The names in `format`.
     pub fn field_names(&self) -> Result<Vec<String>> {
         files::optional_list(&self.folder.join("format"))
     }
 
+    /// The text of a file in `caps`; `None` if it cannot be read.
     pub fn cap(&self, name: &str) -> Option<String> {
-        self.read("caps", name).ok().flatten().map(|(_, text)| text)
+        let file = self.file("caps", name).ok().flatten()?;
+        Some(file.text)
     }
 
-    /// Of an SPE PMU.
-    pub fn least_period(&self) -> Option<u64> {
-        self.cap("min_interval")?.parse().ok().filter(|&period| period != 0)
-    }
-
+    /// The names in `caps`.
     pub fn cap_names(&self) -> Result<Vec<String>> {
         files::optional_list(&self.folder.join("caps"))
     }
 
-    pub fn alias_names(&self) -> Result<&[String]> {
-        let names = self.aliases.get_or_try_init(|| {
+    /// The shortest period that an SPE PMU advises.
+    pub fn least_period(&self) -> Option<u64> {
+        self.cap("min_interval")?.parse().ok().filter(|&period| period != 0)
+    }
+
+    /// The names of its aliases. The folder is listed once.
+    pub(crate) fn alias_names(&self) -> Result<&[String]> {
+        let names = self.alias_names.get_or_try_init(|| -> Result<_> {
             let mut names = files::optional_list(&self.folder.join("events"))?;
-            names.retain(|name| !is_side_file(name));
-            Ok::<_, Error>(names)
-        });
-        names.map(Vec::as_slice)
+            names.retain(|name| !is_info_file(name));
+            Ok(names)
+        })?;
+        Ok(names)
     }
 
     /// The alias with exactly this name.
-    pub fn alias(&self, name: &str) -> Result<Option<Alias>> {
-        let found = if is_side_file(name) { None } else { self.read("events", name)? };
-        Ok(found.map(|(path, terms)| Alias { name: name.to_owned(), terms, path }))
-    }
-
-    /// Costs a listing of the folder, so [`Pmu::alias`] comes first.
-    pub fn alias_in_any_case(&self, name: &str) -> Result<Option<Alias>> {
-        let known = self.alias_names()?.iter().find(|known| known.eq_ignore_ascii_case(name));
-        known.map_or(Ok(None), |known| self.alias(known))
-    }
-}
-
-fn is_side_file(name: &str) -> bool {
-    SIDE_FILES.iter().any(|suffix| name.ends_with(suffix))
-}
-
-impl Host {
-    fn pmu_folder(&self) -> PathBuf {
-        self.pmus.clone().unwrap_or_else(|| self.path("/sys/bus/event_source/devices"))
-    }
-
-    pub fn pmu_names(&self) -> Result<Vec<String>> {
-        files::optional_list(&self.pmu_folder())
-    }
-
-    pub fn pmu(&self, name: &str) -> Result<Option<Pmu>> {
-        let folder = files::below(&self.pmu_folder(), &[name]);
-        let type_file = files::below(&folder, &["type"]);
-        let Some(text) = (if is_plain_name(name) { files::optional_value(&type_file)? } else { None }) else {
+    pub(crate) fn alias(&self, name: &str) -> Result<Option<Alias>> {
+        if is_info_file(name) {
             return Ok(None);
-        };
-        let type_number = parse_number(&text).and_then(|number| number.try_into().ok());
-        let type_number = type_number.ok_or_else(|| files::malformed(&type_file, &text, "a number"))?;
-        let (kind, cpus) = if SOFTWARE_PMUS.contains(&name) {
-            (PmuKind::Software, None)
-        } else if let Some(cpus) = CpuSet::read(&folder.join("cpus"))? {
-            (PmuKind::Core, Some(cpus))
-        } else {
-            let mask = CpuSet::read(&folder.join("cpumask"))?;
-            let kind = match name {
-                "cpu" => PmuKind::Core,
-                _ if TRACE_PMUS.iter().any(|trace| name.starts_with(trace)) => PmuKind::Trace,
-                _ if mask.is_some() && !name.starts_with("ibs_") => PmuKind::Uncore,
-                _ => PmuKind::Other,
-            };
-            (kind, mask)
-        };
-        Ok(Some(Pmu { name: name.to_owned(), type_number, kind, cpus, folder, aliases: OnceCell::new() }))
+        }
+        let file = self.file("events", name)?;
+        Ok(file.map(|file| Alias { name: name.to_owned(), terms: file.text, path: file.path }))
     }
 
-    /// The names of the PMUs that count on the CPU cores.
-    pub fn core_pmu_names(&self) -> Result<Vec<String>> {
-        let folder = self.pmu_folder();
-        if folder.join("cpu/type").exists() {
-            return Ok(vec!["cpu".to_owned()]);
+    /// The alias with this name in any letter case. It lists the folder, so try [`Pmu::alias`] first.
+    pub(crate) fn alias_in_any_case(&self, name: &str) -> Result<Option<Alias>> {
+        match self.alias_names()?.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+            Some(known) => self.alias(known),
+            None => Ok(None),
         }
-        let mut names = self.pmu_names()?;
-        names.retain(|name| {
-            !SOFTWARE_PMUS.contains(&name.as_str()) && folder.join(name).join("cpus").exists()
-        });
-        Ok(names)
     }
+
+    /// Reads a file whose name may come from the user.
+    fn file(&self, subfolder: &str, name: &str) -> Result<Option<ValueFile>> {
+        if !files::is_plain_name(name) {
+            return Ok(None);
+        }
+        let path = files::below(&self.folder, &[subfolder, name]);
+        Ok(files::optional_value(&path)?.map(|text| ValueFile { path, text }))
+    }
+}
+
+fn devices_folder(host: &Host) -> PathBuf {
+    host.pmus.clone().unwrap_or_else(|| host.path("/sys/bus/event_source/devices"))
+}
+
+/// The number in a PMU's `type` file; `None` if there is no such PMU.
+fn read_type(folder: &Path) -> Result<Option<u32>> {
+    let path = files::below(folder, &["type"]);
+    let Some(text) = files::optional_value(&path)? else { return Ok(None) };
+    match parse_number(&text).and_then(|number| u32::try_from(number).ok()) {
+        Some(number) => Ok(Some(number)),
+        None => Err(files::malformed(&path, &text, "a number")),
+    }
+}
+
+/// The kind of a hardware PMU that has no `cpus` file.
+fn kind_by_name(name: &str, has_cpumask: bool) -> PmuKind {
+    if name == "cpu" {
+        PmuKind::Core
+    } else if TRACE_PMUS.iter().any(|prefix| name.starts_with(prefix)) {
+        PmuKind::Trace
+    } else if has_cpumask && !name.starts_with("ibs_") {
+        PmuKind::Uncore
+    } else {
+        PmuKind::Other
+    }
+}
+
+/// See [`Host::pmu_names`].
+pub(super) fn names(host: &Host) -> Result<Vec<String>> {
+    files::optional_list(&devices_folder(host))
+}
+
+/// See [`Host::core_pmu_names`].
+pub(super) fn core_names(host: &Host) -> Result<Vec<String>> {
+    let folder = devices_folder(host);
+    if folder.join("cpu/type").exists() {
+        return Ok(vec!["cpu".to_owned()]);
+    }
+    let mut names = names(host)?;
+    names.retain(|name| !SOFTWARE_PMUS.contains(&name.as_str()) && folder.join(name).join("cpus").exists());
+    Ok(names)
 }

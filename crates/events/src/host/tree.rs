@@ -1,9 +1,10 @@
-//! Small made-up machines for tests.
+//! Fake machines for tests: small sysfs trees in temporary folders.
 
-use super::Host;
+use super::machine::Host;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// The folder of PMUs, relative to the root.
 pub const PMUS: &str = "sys/bus/event_source/devices";
 
 /// Two core types, two memory controllers, and a package-wide energy counter, on CPUs 0 to 3.
@@ -50,40 +51,45 @@ pub const HYBRID: &str = "
     msr/events/tsc event=0x00
 ";
 
-/// A folder that is removed when it is dropped.
-pub struct Tree(PathBuf);
+/// A machine's files in a temporary folder, which is removed when this is dropped.
+pub struct Tree {
+    root: PathBuf,
+}
 
 impl Tree {
-    /// One `path content` a line. A relative path starts at the PMU folder.
+    /// Creates the folder with these files, given as for [`Tree::write`].
     pub fn new(files: &str) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        let tree = Self(std::env::temp_dir().join(format!(
-            "perfev-{}-{}",
-            std::process::id(),
-            NEXT.fetch_add(1, Relaxed)
-        )));
-        std::fs::create_dir_all(tree.0.join(PMUS)).unwrap();
+        let name = format!("perfev-{}-{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
+        let tree = Self { root: std::env::temp_dir().join(name) };
+        std::fs::create_dir_all(tree.root.join(PMUS)).unwrap();
         tree.write(files);
         tree
     }
 
+    /// Adds or replaces files, one `path content` a line. A relative path starts at the folder of PMUs.
     pub fn write(&self, files: &str) {
         for (path, content) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
-            let path = path.strip_prefix('/').map_or(self.0.join(PMUS).join(path), |path| self.0.join(path));
+            let path = match path.strip_prefix('/') {
+                Some(from_root) => self.root.join(from_root),
+                None => self.root.join(PMUS).join(path),
+            };
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            // By rename, as a thread may be reading it.
-            std::fs::write(self.0.join("new"), format!("{content}\n")).unwrap();
-            std::fs::rename(self.0.join("new"), path).unwrap();
+            // Another thread may be reading the file, so it is replaced in one step.
+            let temporary = self.root.join("new");
+            std::fs::write(&temporary, format!("{content}\n")).unwrap();
+            std::fs::rename(temporary, path).unwrap();
         }
     }
 
+    /// The machine that has these files.
     pub fn host(&self) -> Host {
-        Host { root: Some(self.0.clone()), ..Host::default() }
+        Host { root: Some(self.root.clone()), ..Host::default() }
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        std::fs::remove_dir_all(&self.0).unwrap();
+        std::fs::remove_dir_all(&self.root).unwrap();
     }
 }

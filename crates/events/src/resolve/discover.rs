@@ -1,89 +1,130 @@
-//! Every known name that matches a pattern.
+//! Listing the events that a machine has, as `perf list` does.
 
-use super::{Event, PERFEV_REASON_NO_PMU, Resolver, Result, memory, names, reserve, resolver, terms, timers};
-use crate::spec::{Head, Item, Modifiers, Word, matches_glob};
+use super::errors::is_out_of_memory;
+use super::finish::finish;
+use super::resolver::Resolver;
+use super::{items, memory_events, names, pmu_events, timers, tracepoints};
+use crate::event::Event;
+use crate::host::machine::Host;
+use crate::host::tracefs;
+use crate::list::EVENT_LIST;
+use crate::spec::glob::matches_glob;
+use crate::spec::modifiers::Modifiers;
+use crate::spec::syntax::{Head, Item, NO_SPAN, Word};
+use perfev_core::abi::PERFEV_REASON_NO_PMU;
+use perfev_core::error::Result;
+use perfev_core::memory;
 
-fn item_named(text: &str) -> Item<'_> {
-    Item {
-        head: Head::Name(Word { text, span: 0..0 }),
-        terms: None,
-        modifiers: Modifiers::default(),
-        span: 0..0,
+/// A pattern, and the events found for it so far.
+struct Search {
+    /// In lower case. An empty one matches everything.
+    glob: String,
+    found: Vec<Event>,
+}
+
+impl Search {
+    fn wants(&self, name: &str) -> bool {
+        self.glob.is_empty() || matches_glob(&self.glob, &name.to_ascii_lowercase())
+    }
+
+    fn add(&mut self, name: &str, mut event: Event) -> Result<()> {
+        finish(&mut event, &item_named(name), Modifiers::default())?;
+        memory::push(&mut self.found, event, EVENT_LIST)
     }
 }
 
-impl Resolver<'_> {
-    pub fn discover(&mut self, glob: &str) -> Result<Vec<Event>> {
-        let glob = glob.trim().to_ascii_lowercase();
-        let wanted = |name: &str| glob.is_empty() || matches_glob(&glob, &name.to_ascii_lowercase());
-        let mut names = names::usual_names();
-        // Other spellings would list each event twice, so only a pattern that starts with a letter gets them.
-        if glob.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            names.append(&mut names::other_names());
-        }
-        names.extend(timers::LISTED.split_ascii_whitespace().chain(memory::NAMES).map(str::to_owned));
-        let mut found = Vec::new();
-        for name in names.iter().filter(|name| wanted(name)) {
-            match self.item(&item_named(name)) {
-                Ok(events) => found.extend(events.into_iter().map(|event| (name.clone(), event))),
-                Err(error) if error.reason == PERFEV_REASON_NO_PMU => {}
-                Err(error) => return Err(error),
-            }
-        }
-        if !glob.contains(':') {
-            self.discover_aliases(&wanted, &mut found)?;
-        }
-        match self.discover_tracepoints(&wanted, &mut found) {
-            // Only a pattern that asks for tracepoints fails for want of them.
-            Err(error) if glob.contains(':') || error.errno == libc::ENOMEM => return Err(error),
-            _ => {}
-        }
-        let named = |(name, mut event): (String, Event)| {
-            resolver::finish(&mut event, &item_named(&name), Modifiers::default());
-            event
-        };
-        Ok(found.into_iter().map(named).collect())
+/// Every known event whose name matches the pattern, in any letter case.
+pub fn matching(resolver: &mut Resolver<'_>, glob: &str) -> Result<Vec<Event>> {
+    let mut search = Search { glob: glob.trim().to_ascii_lowercase(), found: Vec::new() };
+    let asks_for_tracepoints = glob.contains(':');
+    add_built_in(resolver, &mut search)?;
+    if !asks_for_tracepoints {
+        add_aliases(resolver, &mut search)?;
     }
+    // Only a pattern that asks for tracepoints fails when tracefs cannot be read.
+    if let Err(error) = add_tracepoints(resolver.host, &mut search)
+        && (asks_for_tracepoints || error.errno == libc::ENOMEM)
+    {
+        return Err(error);
+    }
+    Ok(search.found)
+}
 
-    fn discover_aliases(
-        &mut self,
-        wanted: &dyn Fn(&str) -> bool,
-        found: &mut Vec<(String, Event)>,
-    ) -> Result<()> {
-        for pmu in self.pmus_where(|_| true)? {
-            for alias in pmu.alias_names()? {
-                let name = format!("{}/{alias}/", pmu.name);
-                if !wanted(&name) && !wanted(alias) {
-                    continue;
-                }
+fn item_named(text: &str) -> Item<'_> {
+    Item {
+        head: Head::Name(Word { text, span: NO_SPAN }),
+        terms: None,
+        modifiers: Modifiers::default(),
+        span: NO_SPAN,
+    }
+}
+
+fn add_built_in(resolver: &mut Resolver<'_>, search: &mut Search) -> Result<()> {
+    for name in names::usual_names() {
+        add_if_wanted(resolver, search, &name)?;
+    }
+    // Other spellings would list each event twice, so only a pattern that starts with a letter gets them.
+    if search.glob.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        for name in names::other_names() {
+            add_if_wanted(resolver, search, &name)?;
+        }
+    }
+    for name in timers::LISTED.into_iter().chain(memory_events::names()) {
+        add_if_wanted(resolver, search, name)?;
+    }
+    Ok(())
+}
+
+/// Adds a built-in name, unless this machine has no PMU for it.
+fn add_if_wanted(resolver: &mut Resolver<'_>, search: &mut Search, name: &str) -> Result<()> {
+    if !search.wants(name) {
+        return Ok(());
+    }
+    let events = match items::resolve(resolver, &item_named(name)) {
+        Err(error) if error.reason == PERFEV_REASON_NO_PMU => return Ok(()),
+        result => result?,
+    };
+    for event in events {
+        search.add(name, event)?;
+    }
+    Ok(())
+}
+
+fn add_aliases(resolver: &mut Resolver<'_>, search: &mut Search) -> Result<()> {
+    for pmu in resolver.all_pmus()? {
+        for alias in pmu.alias_names()? {
+            let name = format!("{}/{alias}/", pmu.name);
+            if !search.wants(&name) && !search.wants(alias) {
+                continue;
+            }
+            let mut event = match pmu_events::resolve_with_params(resolver, &pmu, pmu.alias(alias)?, 0, &[]) {
+                Ok(event) => event,
+                Err(error) if is_out_of_memory(&error) => return Err(error),
                 // One malformed file should not hide all the others.
-                let mut event = self.template_on(&pmu, pmu.alias(alias)?, 0, &[]).unwrap_or_else(|error| {
+                Err(error) => {
                     Event { note: error.message.to_string(), error: Some(error), ..Event::of(Vec::new()) }
-                });
-                if !event.params.is_empty() {
-                    event.error = Some(terms::missing_params(&event.params));
                 }
-                reserve(found, 1, "the list of events")?;
-                found.push((name, event));
+            };
+            if !event.params.is_empty() {
+                event.error = Some(pmu_events::missing_params(&event.params));
             }
+            search.add(&name, event)?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn discover_tracepoints(
-        &self,
-        wanted: &dyn Fn(&str) -> bool,
-        found: &mut Vec<(String, Event)>,
-    ) -> Result<()> {
-        for system in self.host.trace_names(None)? {
-            for name in self.host.trace_names(Some(&system))? {
-                let full_name = format!("{system}:{name}");
-                if wanted(&full_name) || wanted(&name) {
-                    reserve(found, 1, "the list of events")?;
-                    found.extend(self.tracepoint(&system, &name)?.map(|event| (full_name, event)));
-                }
+fn add_tracepoints(host: &Host, search: &mut Search) -> Result<()> {
+    for system in tracefs::systems(host)? {
+        for name in tracefs::tracepoints(host, &system)? {
+            let full_name = format!("{system}:{name}");
+            if !search.wants(&full_name) && !search.wants(&name) {
+                continue;
+            }
+            if let Some(event) = tracepoints::exact(host, &system, &name)? {
+                search.add(&full_name, event)?;
             }
         }
-        Ok(())
     }
+    Ok(())
 }

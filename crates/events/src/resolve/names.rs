@@ -1,164 +1,247 @@
 //! The names that need no machine to look up: perf's generic ones, and hiperf's spellings of them.
 
 use super::arm_names;
+use crate::spec::parser::parse_hex;
 use perfev_core::uapi::{Attr, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE, flag};
 
-/// By config: the names, the first of which is the usual one, and what it counts.
-pub const HARDWARE: [(&[&str], &str); 10] = [
-    (&["cycles", "cpu-cycles", "hw-cpu-cycles"], "CPU cycles"),
-    (&["instructions", "hw-instructions"], "Instructions retired"),
-    (&["cache-references", "hw-cache-references"], "Cache accesses, mostly of the last level"),
-    (&["cache-misses", "hw-cache-misses"], "Cache misses, mostly of the last level"),
-    (&["branches", "branch-instructions", "hw-branch-instructions"], "Branches retired"),
-    (&["branch-misses", "hw-branch-misses"], "Mispredicted branches"),
-    (&["bus-cycles", "hw-bus-cycles"], "Bus cycles"),
-    (
-        &["stalled-cycles-frontend", "idle-cycles-frontend", "hw-stalled-cycles-frontend"],
-        "Cycles with nothing to issue",
-    ),
-    (
-        &["stalled-cycles-backend", "idle-cycles-backend", "hw-stalled-cycles-backend"],
-        "Cycles with no room to issue",
-    ),
-    (&["ref-cycles", "hw-ref-cpu-cycles"], "Cycles at the nominal frequency"),
+/// A generic hardware or software event.
+struct Listed {
+    /// The first is the usual one.
+    names: &'static [&'static str],
+    description: &'static str,
+}
+
+/// By `PERF_COUNT_HW_*`.
+const HARDWARE: &[Listed] = &[
+    Listed { names: &["cycles", "cpu-cycles", "hw-cpu-cycles"], description: "CPU cycles" },
+    Listed { names: &["instructions", "hw-instructions"], description: "Instructions retired" },
+    Listed {
+        names: &["cache-references", "hw-cache-references"],
+        description: "Cache accesses, mostly of the last level",
+    },
+    Listed {
+        names: &["cache-misses", "hw-cache-misses"],
+        description: "Cache misses, mostly of the last level",
+    },
+    Listed {
+        names: &["branches", "branch-instructions", "hw-branch-instructions"],
+        description: "Branches retired",
+    },
+    Listed { names: &["branch-misses", "hw-branch-misses"], description: "Mispredicted branches" },
+    Listed { names: &["bus-cycles", "hw-bus-cycles"], description: "Bus cycles" },
+    Listed {
+        names: &["stalled-cycles-frontend", "idle-cycles-frontend", "hw-stalled-cycles-frontend"],
+        description: "Cycles with nothing to issue",
+    },
+    Listed {
+        names: &["stalled-cycles-backend", "idle-cycles-backend", "hw-stalled-cycles-backend"],
+        description: "Cycles with no room to issue",
+    },
+    Listed { names: &["ref-cycles", "hw-ref-cpu-cycles"], description: "Cycles at the nominal frequency" },
 ];
 
-pub const SOFTWARE: [(&[&str], &str); 12] = [
-    (&["cpu-clock", "sw-cpu-clock"], "Time, by the CPU's timer"),
-    (&["task-clock", "sw-task-clock"], "Time that the thread ran"),
-    (&["page-faults", "faults", "sw-page-faults"], "Page faults"),
-    (&["context-switches", "cs", "sw-context-switches"], "Context switches"),
-    (&["cpu-migrations", "migrations", "sw-cpu-migrations"], "Moves to another CPU"),
-    (&["minor-faults", "sw-page-faults-min"], "Page faults that needed no I/O"),
-    (&["major-faults", "sw-page-faults-maj"], "Page faults that needed I/O"),
-    (&["alignment-faults", "sw-alignment-faults"], "Unaligned accesses that the kernel mended"),
-    (&["emulation-faults", "sw-emulation-faults"], "Instructions that the kernel emulated"),
-    (&["dummy", "sw-dummy"], "Nothing; for records other than samples"),
-    (&["bpf-output", "sw-bpf-output"], "Output of BPF programs"),
-    (&["cgroup-switches"], "Context switches to another cgroup"),
+/// By `PERF_COUNT_SW_*`.
+const SOFTWARE: &[Listed] = &[
+    Listed { names: &["cpu-clock", "sw-cpu-clock"], description: "Time, by the CPU's timer" },
+    Listed { names: &["task-clock", "sw-task-clock"], description: "Time that the thread ran" },
+    Listed { names: &["page-faults", "faults", "sw-page-faults"], description: "Page faults" },
+    Listed { names: &["context-switches", "cs", "sw-context-switches"], description: "Context switches" },
+    Listed {
+        names: &["cpu-migrations", "migrations", "sw-cpu-migrations"],
+        description: "Moves to another CPU",
+    },
+    Listed { names: &["minor-faults", "sw-page-faults-min"], description: "Page faults that needed no I/O" },
+    Listed { names: &["major-faults", "sw-page-faults-maj"], description: "Page faults that needed I/O" },
+    Listed {
+        names: &["alignment-faults", "sw-alignment-faults"],
+        description: "Unaligned accesses that the kernel mended",
+    },
+    Listed {
+        names: &["emulation-faults", "sw-emulation-faults"],
+        description: "Instructions that the kernel emulated",
+    },
+    Listed { names: &["dummy", "sw-dummy"], description: "Nothing; for records other than samples" },
+    Listed { names: &["bpf-output", "sw-bpf-output"], description: "Output of BPF programs" },
+    Listed { names: &["cgroup-switches"], description: "Context switches to another cgroup" },
 ];
 
-/// By number: a cache's names, and the operations that it has, as bits.
-const CACHES: [(&[&str], u8); 7] = [
-    (&["L1-dcache", "l1-d", "l1d", "L1-data", "hw-cache-l1d"], 0b111),
-    (&["L1-icache", "l1-i", "l1i", "L1-instruction", "hw-cache-l1i"], 0b101),
-    (&["LLC", "L2", "hw-cache-ll"], 0b111),
-    (&["dTLB", "d-tlb", "Data-TLB", "hw-cache-dtlb"], 0b111),
-    (&["iTLB", "i-tlb", "Instruction-TLB", "hw-cache-itlb"], 0b001),
-    (&["branch", "bpu", "btb", "bpc", "hw-cache-bpu"], 0b001),
-    (&["node", "hw-cache-node"], 0b111),
+/// A cache that has generic events.
+struct Cache {
+    /// The first is the usual one, and the last is hiperf's.
+    names: &'static [&'static str],
+    operations: &'static [usize],
+}
+
+/// By `PERF_COUNT_HW_CACHE_*`.
+const CACHES: &[Cache] = &[
+    Cache {
+        names: &["L1-dcache", "l1-d", "l1d", "L1-data", "hw-cache-l1d"],
+        operations: &[READ, WRITE, PREFETCH],
+    },
+    Cache {
+        names: &["L1-icache", "l1-i", "l1i", "L1-instruction", "hw-cache-l1i"],
+        operations: &[READ, PREFETCH],
+    },
+    Cache { names: &["LLC", "L2", "hw-cache-ll"], operations: &[READ, WRITE, PREFETCH] },
+    Cache { names: &["dTLB", "d-tlb", "Data-TLB", "hw-cache-dtlb"], operations: &[READ, WRITE, PREFETCH] },
+    Cache { names: &["iTLB", "i-tlb", "Instruction-TLB", "hw-cache-itlb"], operations: &[READ] },
+    Cache { names: &["branch", "bpu", "btb", "bpc", "hw-cache-bpu"], operations: &[READ] },
+    Cache { names: &["node", "hw-cache-node"], operations: &[READ, WRITE, PREFETCH] },
 ];
-/// The first name goes before "-misses", and the second stands alone.
+
+// `PERF_COUNT_HW_CACHE_OP_*`.
+const READ: usize = 0;
+const WRITE: usize = 1;
+const PREFETCH: usize = 2;
+/// The names of each operation. They start with the singular and the plural.
 const OPERATIONS: [&[&str]; 3] = [
     &["load", "loads", "read"],
     &["store", "stores", "write"],
     &["prefetch", "prefetches", "speculative-read", "speculative-load"],
 ];
+
+// `PERF_COUNT_HW_CACHE_RESULT_*`.
+const ACCESS: usize = 0;
+const MISS: usize = 1;
+/// The names of each result.
 const RESULTS: [&[&str]; 2] = [&["refs", "Reference", "ops", "access"], &["misses", "miss"]];
 
+// A cache event's config has a byte each for the cache, the operation and the result.
+const OPERATION_SHIFT: u32 = 8;
+const RESULT_SHIFT: u32 = 16;
+
+/// What a generic name means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Generic {
-    Known {
-        kind: u32,
-        config: u64,
-        description: &'static str,
-    },
+    /// An attr's type and config.
+    Known { kind: u32, config: u64, description: &'static str },
+    /// A raw event of Arm's architecture.
     ArmNumber(u64),
-    /// An operation that the cache does not have, such as a store to the instruction cache.
+    /// The config for an operation that the cache does not have, such as a store to the instruction cache.
     ImpossibleCache(u64),
 }
 
-/// The first of `lists` with a name that `text` starts with as a whole word, and the text after that word.
-fn leading_word<'a, 'l>(text: &'a str, lists: impl Iterator<Item = &'l [&'l str]>) -> Option<(u64, &'a str)> {
-    lists.zip(0..).find_map(|(names, number)| {
-        names.iter().find_map(|name| {
-            let (start, rest) = text.split_at_checked(name.len())?;
-            let whole = rest.is_empty() || rest.starts_with('-');
-            (whole && start.eq_ignore_ascii_case(name)).then_some((number, rest))
-        })
-    })
-}
-
-fn cache(text: &str) -> Option<Generic> {
-    let (cache, mut rest) = leading_word(text, CACHES.iter().map(|cache| cache.0))?;
-    let (mut operation, mut result) = (None, None);
-    while let Some(next) = rest.strip_prefix('-') {
-        let as_operation = leading_word(next, OPERATIONS.into_iter()).map(|found| (&mut operation, found));
-        let as_result = leading_word(next, RESULTS.into_iter()).map(|found| (&mut result, found));
-        let (slot, (number, after)) = as_operation.or(as_result).filter(|(slot, _)| slot.is_none())?;
-        (*slot, rest) = (Some(number), after);
+impl Generic {
+    /// A raw event of the core PMU.
+    pub fn raw(config: u64) -> Self {
+        Self::Known { kind: TYPE_RAW, config, description: "" }
     }
-    let operation = operation.unwrap_or(0);
-    let config = cache | operation << 8 | result.unwrap_or(0) << 16;
-    Some(match CACHES[cache as usize].1 >> operation & 1 {
-        0 => Generic::ImpossibleCache(config),
-        _ => Generic::Known { kind: TYPE_HW_CACHE, config, description: "Hardware cache event" },
-    })
+
+    /// What it counts, which may be empty.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Known { description, .. } => description,
+            Self::ArmNumber(_) => "Event of Arm's PMU architecture",
+            Self::ImpossibleCache(_) => "",
+        }
+    }
 }
 
-/// The digits of `rNNN`.
-pub fn raw_number(digits: &str) -> Option<u64> {
-    u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
-}
-
-/// A generic hardware or software event.
-pub fn listed(name: &str) -> Option<Generic> {
-    let among = |kind: u32, table: &[(&[&str], &'static str)]| {
-        let config = table.iter().position(|entry| {
-            entry.0.iter().any(|known| known.len() == name.len() && known.eq_ignore_ascii_case(name))
-        })?;
-        Some(Generic::Known { kind, config: config as u64, description: table[config].1 })
-    };
-    among(TYPE_SOFTWARE, &SOFTWARE).or_else(|| among(TYPE_HARDWARE, &HARDWARE))
-}
-
+/// Looks up a hardware, software or cache event, `rNNN`, or one of Arm's `raw-` names.
 pub fn generic(name: &str) -> Option<Generic> {
-    let raw = || {
-        Some(Generic::Known { kind: TYPE_RAW, config: raw_number(name.strip_prefix('r')?)?, description: "" })
-    };
     listed(name)
-        .or_else(|| cache(name))
-        .or_else(raw)
+        .or_else(|| cache_event(name))
+        .or_else(|| parse_hex(name.strip_prefix('r')?).map(Generic::raw))
         .or_else(|| arm_names::number(name).map(Generic::ArmNumber))
 }
 
+/// Looks up a generic hardware or software event.
+pub fn listed(name: &str) -> Option<Generic> {
+    let among = |kind: u32, table: &[Listed]| {
+        let index = table
+            .iter()
+            .position(|entry| entry.names.iter().any(|known| known.eq_ignore_ascii_case(name)))?;
+        Some(Generic::Known { kind, config: index as u64, description: table[index].description })
+    };
+    among(TYPE_SOFTWARE, SOFTWARE).or_else(|| among(TYPE_HARDWARE, HARDWARE))
+}
+
+/// If `text` starts with a name from one of the lists, and a dash or the end follows, steps over that name and
+/// returns the index of its list.
+fn take_name(text: &mut &str, lists: impl IntoIterator<Item = &'static [&'static str]>) -> Option<usize> {
+    for (index, names) in lists.into_iter().enumerate() {
+        for name in names {
+            if let Some((start, rest)) = text.split_at_checked(name.len())
+                && (rest.is_empty() || rest.starts_with('-'))
+                && start.eq_ignore_ascii_case(name)
+            {
+                *text = rest;
+                return Some(index);
+            }
+        }
+    }
+    None
+}
+
+/// A cache, and then at most one operation and one result, in either order.
+fn cache_event(mut text: &str) -> Option<Generic> {
+    let cache = take_name(&mut text, CACHES.iter().map(|cache| cache.names))?;
+    let mut operation = None;
+    let mut result = None;
+    while let Some(rest) = text.strip_prefix('-') {
+        text = rest;
+        if operation.is_none()
+            && let Some(found) = take_name(&mut text, OPERATIONS)
+        {
+            operation = Some(found);
+        } else if result.is_none()
+            && let Some(found) = take_name(&mut text, RESULTS)
+        {
+            result = Some(found);
+        } else {
+            return None;
+        }
+    }
+    let operation = operation.unwrap_or(READ);
+    let config = cache_config(cache, operation, result.unwrap_or(ACCESS));
+    if !CACHES[cache].operations.contains(&operation) {
+        return Some(Generic::ImpossibleCache(config));
+    }
+    Some(Generic::Known { kind: TYPE_HW_CACHE, config, description: "Hardware cache event" })
+}
+
+fn cache_config(cache: usize, operation: usize, result: usize) -> u64 {
+    (cache | (operation << OPERATION_SHIFT) | (result << RESULT_SHIFT)) as u64
+}
+
+/// The usual name of a cache event, such as `LLC-loads` or `LLC-load-misses`.
 fn cache_name(config: u64) -> Option<String> {
-    let cache = CACHES.get(config as usize & 0xff)?.0[0];
-    let operation = OPERATIONS.get(config as usize >> 8 & 0xff)?;
-    match config >> 16 {
-        0 => Some(format!("{cache}-{}", operation[1])),
-        1 => Some(format!("{cache}-{}-misses", operation[0])),
+    let byte_at = |shift: u32| usize::from((config >> shift) as u8);
+    let cache = CACHES.get(byte_at(0))?.names[0];
+    let [singular, plural, ..] = OPERATIONS.get(byte_at(OPERATION_SHIFT))? else { return None };
+    match usize::try_from(config >> RESULT_SHIFT) {
+        Ok(ACCESS) => Some(format!("{cache}-{plural}")),
+        Ok(MISS) => Some(format!("{cache}-{singular}-misses")),
         _ => None,
     }
 }
 
 /// One name for each generic event.
-pub fn usual_names() -> Vec<String> {
-    let mut names: Vec<String> =
-        HARDWARE.iter().chain(&SOFTWARE).map(|entry| entry.0[0].to_owned()).collect();
-    for (cache, &(_, operations)) in (0..).zip(&CACHES) {
-        for operation in (0..3).filter(|operation| operations >> operation & 1 == 1) {
-            names
-                .extend([0, 1].iter().filter_map(|result| cache_name(cache | operation << 8 | result << 16)));
-        }
-    }
-    names
+pub fn usual_names() -> impl Iterator<Item = String> {
+    let listed = HARDWARE.iter().chain(SOFTWARE).map(|entry| entry.names[0].to_owned());
+    let cache_configs = CACHES.iter().enumerate().flat_map(|(index, cache)| {
+        cache
+            .operations
+            .iter()
+            .flat_map(move |&op| [ACCESS, MISS].map(|result| cache_config(index, op, result)))
+    });
+    listed.chain(cache_configs.filter_map(cache_name))
 }
 
 /// The other spellings.
-pub fn other_names() -> Vec<String> {
-    let lists = HARDWARE.iter().chain(&SOFTWARE).flat_map(|entry| entry.0[1..].iter().copied());
-    let caches = CACHES.iter().filter_map(|cache| cache.0.last().copied());
-    lists.chain(caches).map(str::to_owned).chain(arm_names::all()).collect()
+pub fn other_names() -> impl Iterator<Item = String> {
+    let listed = HARDWARE.iter().chain(SOFTWARE).flat_map(|entry| &entry.names[1..]);
+    let caches = CACHES.iter().filter_map(|cache| cache.names.last());
+    listed.chain(caches).map(|&name| name.to_owned()).chain(arm_names::all())
 }
 
-/// A string for an attr that came without a name.
+/// An event string for an attr that came without a name.
 pub fn name_of(attr: &Attr) -> String {
     let config = attr.plain_config();
-    let listed = |table: &[(&[&str], &str)]| Some(table.get(usize::try_from(config).ok()?)?.0[0].to_owned());
+    let usual_name = |table: &[Listed]| Some(table.get(usize::try_from(config).ok()?)?.names[0].to_owned());
     let name = match attr.kind {
-        TYPE_HARDWARE => listed(&HARDWARE),
-        TYPE_SOFTWARE => listed(&SOFTWARE),
+        TYPE_HARDWARE => usual_name(HARDWARE),
+        TYPE_SOFTWARE => usual_name(SOFTWARE),
         TYPE_HW_CACHE => cache_name(config),
         TYPE_RAW => Some(format!("r{config:x}")),
         _ => None,

@@ -1,245 +1,198 @@
-//! Which PMUs a name means, and how their events fold into one.
+//! Names that only sysfs can resolve: which PMUs they mean, and how the events on those PMUs merge.
 
-use super::resolver::unknown;
-use super::{
-    Attr, Error, Event, PERFEV_REASON_ABSENT_EVENT, PERFEV_REASON_NO_PMU, PERFEV_REASON_TERM,
-    PERFEV_REASON_UNKNOWN_EVENT, PMU_TYPE_SHIFT, Part, Pmu, PmuKind, Resolver, Result, TYPE_HARDWARE,
-    TYPE_HW_CACHE, TYPE_RAW, memory, names,
+use super::errors::{absent_msr, unknown};
+use super::resolver::Resolver;
+use super::{memory_events, names, pmu_events};
+use crate::event::Event;
+use crate::host::pmu::{Pmu, PmuKind};
+use crate::list::EVENT_LIST;
+use crate::part::{family, is_box_number};
+use crate::spec::glob::{is_glob, matches_glob};
+use crate::spec::print::{TermList, try_to_string};
+use crate::spec::suggest::did_you_mean;
+use crate::spec::syntax::{Term, Word};
+use perfev_core::abi::{
+    PERFEV_REASON_ABSENT_EVENT, PERFEV_REASON_NO_PMU, PERFEV_REASON_TERM, PERFEV_REASON_UNKNOWN_EVENT,
 };
-use crate::spec::{Term, Word, did_you_mean, is_glob, matches_glob};
-use perfev_core::error::quote;
+use perfev_core::error::{Error, Result, quote};
+use perfev_core::memory;
 use std::rc::Rc;
 
-const UNCORE_PREFIX: &str = "uncore_";
-const MSR_EVENTS: [&str; 8] =
-    ["tsc", "aperf", "mperf", "pperf", "smi", "ptsc", "irperf", "cpu_thermal_margin"];
 /// What hiperf's "arm_spe_0" means: timestamps, physical addresses and time, jitter, and all three filters.
 const HIPERF_SPE_CONFIG: u64 = 0x7_0001_0007;
 
-/// A box's number: decimal, or an address of three or more hexadecimal digits.
-fn is_box_number(text: &str) -> bool {
-    let all = |digit: fn(&u8) -> bool| text.as_bytes().iter().all(digit);
-    !text.is_empty() && (all(u8::is_ascii_digit) || text.len() >= 3 && all(u8::is_ascii_hexdigit))
-}
-
-/// What like PMUs have in common: all core types are one family, and so are the boxes of an uncore unit.
-pub fn family(part: &Part) -> &str {
-    match part.pmu.rsplit_once('_') {
-        _ if part.kind == PmuKind::Core => "cpu",
-        Some((unit, number)) if is_box_number(number) => unit,
-        _ => &part.pmu,
+/// The events for `pmu/terms/`, `alias` or `alias/terms/`: one for each family of PMUs that takes the name.
+pub fn resolve(
+    resolver: &mut Resolver<'_>,
+    name: &Word<'_>,
+    mut terms: Option<&[Term<'_>]>,
+) -> Result<Vec<Event>> {
+    // The mobile tools name these two PMUs without slashes.
+    let is_hiperf_spe = resolver.takes_mobile_names() && name.text == "arm_spe_0";
+    let is_etm = name.text == "cs-etm";
+    if is_hiperf_spe || is_etm {
+        terms = Some(terms.unwrap_or_default());
     }
+
+    let mut attempts = Vec::new();
+    if let Some(terms) = terms {
+        let pattern = if is_etm { "cs_etm" } else { name.text };
+        let config = if is_hiperf_spe { HIPERF_SPE_CONFIG } else { 0 };
+        for pmu in matching_pmus(resolver, pattern)? {
+            let attempt = pmu_events::resolve(resolver, &pmu, None, config, terms);
+            memory::push(&mut attempts, attempt, EVENT_LIST)?;
+        }
+    }
+    let has_slashes = terms.is_some();
+    let terms = terms.unwrap_or_default();
+    let mut alias_name = None;
+    if attempts.is_empty() {
+        alias_name = Some(name.text);
+        for pmu in resolver.all_pmus()? {
+            if let Some(alias) = pmu.alias_in_any_case(name.text)? {
+                let attempt = pmu_events::resolve(resolver, &pmu, Some(alias), 0, terms);
+                memory::push(&mut attempts, attempt, EVENT_LIST)?;
+            }
+        }
+    }
+    if attempts.is_empty() {
+        return Err(not_found(resolver, name, has_slashes));
+    }
+
+    let mut events = merge(attempts)?;
+    if events.len() > 1 {
+        for event in &mut events {
+            name_after_pmu(event, alias_name, terms)?;
+        }
+    }
+    Ok(events)
 }
 
+/// The PMU with exactly this name, or else all that match it.
+fn matching_pmus(resolver: &mut Resolver<'_>, pattern: &str) -> Result<Vec<Rc<Pmu>>> {
+    if !is_glob(pattern)
+        && let Some(exact) = resolver.pmu(pattern)?
+    {
+        return Ok(vec![exact]);
+    }
+    resolver.pmus_where(|name| {
+        pmu_matches(pattern, name)
+            || name.strip_prefix("uncore_").is_some_and(|name| pmu_matches(pattern, name))
+    })
+}
+
+/// A pattern without wildcards may leave out the number of a box.
 fn pmu_matches(pattern: &str, name: &str) -> bool {
-    [Some(name), name.strip_prefix(UNCORE_PREFIX)].into_iter().flatten().any(|name| {
-        match name.strip_prefix(pattern) {
-            _ if is_glob(pattern) => matches_glob(pattern, name),
-            Some(suffix) => suffix.is_empty() || is_box_number(suffix.strip_prefix('_').unwrap_or(suffix)),
-            None => false,
-        }
-    })
+    if is_glob(pattern) {
+        return matches_glob(pattern, name);
+    }
+    let Some(suffix) = name.strip_prefix(pattern) else { return false };
+    suffix.is_empty() || is_box_number(suffix.strip_prefix('_').unwrap_or(suffix))
 }
 
-pub fn absent_msr(name: &Word<'_>) -> Option<Error> {
-    MSR_EVENTS.iter().find(|known| known.eq_ignore_ascii_case(name.text)).map(|known| {
-        let message =
-            format!("this CPU does not have the register behind msr/{known}/, or a hypervisor hides it");
-        Error::new(PERFEV_REASON_ABSENT_EVENT, libc::ENOENT, message)
-            .with_hint("`perfev list 'msr/*'` shows those that it has")
-            .at(&name.span)
-    })
-}
-
-impl Resolver<'_> {
-    pub fn pmu(&mut self, name: &str) -> Result<Option<Rc<Pmu>>> {
-        if !self.pmus.contains_key(name) {
-            self.pmus.insert(name.to_owned(), self.host.pmu(name)?.map(Rc::new));
-        }
-        Ok(self.pmus[name].clone())
-    }
-
-    pub fn pmu_names(&mut self) -> Result<Rc<[String]>> {
-        let names = self.pmu_names.take().map_or_else(|| self.host.pmu_names().map(Rc::from), Ok)?;
-        Ok(Rc::clone(self.pmu_names.insert(names)))
-    }
-
-    pub fn pmus_where(&mut self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Rc<Pmu>>> {
-        self.pmu_names()?
-            .iter()
-            .filter(|name| wanted(name))
-            .filter_map(|name| self.pmu(name).transpose())
-            .collect()
-    }
-
-    pub fn cores(&mut self) -> Result<Rc<[Rc<Pmu>]>> {
-        let cores = match self.cores.take() {
-            Some(known) => known,
-            None => self
-                .host
-                .core_pmu_names()?
-                .iter()
-                .filter_map(|name| self.pmu(name).transpose())
-                .collect::<Result<_>>()?,
-        };
-        Ok(Rc::clone(self.cores.insert(cores)))
-    }
-
-    /// A generic or raw event, tied to one core PMU if there are several.
-    pub fn on_core(&mut self, core: &Pmu, mut attr: Attr) -> Result<Part> {
-        if self.cores()?.len() < 2 {
-            return Ok(Part::new(&core.name, core.kind, attr));
-        }
-        if attr.kind == TYPE_RAW {
-            attr.kind = core.type_number;
-        } else {
-            attr.config |= u64::from(core.type_number) << PMU_TYPE_SHIFT;
-        }
-        Ok(Part::on(core, attr))
-    }
-
-    /// Left alone, the kernel would give the event to one core type, and count nothing on the others.
-    pub fn on_each_core(&mut self, attr: Attr) -> Result<Vec<Part>> {
-        let parts: Vec<Part> =
-            self.cores()?.iter().map(|core| self.on_core(core, attr)).collect::<Result<_>>()?;
-        Ok(if parts.is_empty() { Part::of_fixed_type(attr).into_iter().collect() } else { parts })
-    }
-
-    /// The parts for an attr that names its PMU by number only.
-    pub fn parts_for_attr(&mut self, attr: Attr) -> Result<Vec<Part>> {
-        let named_type =
-            if attr.is_generic_hardware() { (attr.config >> PMU_TYPE_SHIFT) as u32 } else { attr.kind };
-        // Type 4 is "raw" on most machines, but one core type's own on a hybrid Intel.
-        let is_unbound = match attr.kind {
-            TYPE_HARDWARE | TYPE_HW_CACHE => named_type == 0,
-            TYPE_RAW => self.cores()?.iter().all(|core| core.type_number != TYPE_RAW),
-            _ => false,
-        };
-        if is_unbound {
-            return self.on_each_core(attr);
-        }
-        let fixed = Part::of_fixed_type(attr);
-        let pmus = if fixed.as_ref().is_some_and(|part| part.kind == PmuKind::Software) {
-            Vec::new()
-        } else {
-            self.pmus_where(|_| true)?
-        };
-        let listed = pmus.iter().find(|pmu| pmu.type_number == named_type).map(|pmu| Part::on(pmu, attr));
-        Ok(vec![
-            listed
-                .or(fixed)
-                .unwrap_or_else(|| Part::new(&format!("type {}", attr.kind), PmuKind::Other, attr)),
-        ])
-    }
-
-    /// `pmu/terms/`, `alias` or `alias/terms/`.
-    pub fn sysfs_name(&mut self, name: &Word<'_>, terms: Option<&[Term<'_>]>) -> Result<Vec<Event>> {
-        let is_hiperf_spe = self.takes_mobile_names() && name.text == "arm_spe_0";
-        let (pmu_name, terms) = match name.text {
-            "cs-etm" => ("cs_etm", terms.or(Some(&[]))),
-            other => (other, terms.or(is_hiperf_spe.then_some(&[]))),
-        };
-        let mut tries = Vec::new();
-        if let Some(terms) = terms {
-            let pmus = match if is_glob(pmu_name) { None } else { self.pmu(pmu_name)? } {
-                Some(exact) => vec![exact],
-                None => self.pmus_where(|known| pmu_matches(pmu_name, known))?,
-            };
-            let config = if is_hiperf_spe { HIPERF_SPE_CONFIG } else { 0 };
-            tries.extend(pmus.iter().map(|pmu| self.event_on(pmu, None, config, terms)));
-        }
-        let mut alias_term = None;
-        if tries.is_empty() {
-            for pmu in self.pmus_where(|_| true)? {
-                if let Some(alias) = pmu.alias_in_any_case(name.text)? {
-                    tries.push(self.event_on(&pmu, Some(alias), 0, terms.unwrap_or_default()));
-                    alias_term = Some(name.text.to_owned());
+/// Merges the events of like PMUs into one. A PMU that refuses the terms is left out, if another takes them.
+fn merge(attempts: Vec<Result<Event>>) -> Result<Vec<Event>> {
+    let mut events: Vec<Event> = Vec::new();
+    let mut first_refusal = None;
+    for attempt in attempts {
+        match attempt {
+            Ok(mut event) => match events.iter_mut().find(|other| can_merge(other, &event)) {
+                Some(other) => {
+                    memory::reserve(&mut other.parts, event.parts.len(), "an event's parts")?;
+                    other.parts.append(&mut event.parts);
                 }
-            }
-        }
-        if tries.is_empty() {
-            return Err(self.not_found(name, terms.is_some()));
-        }
-        let mut events = fold(tries)?;
-        if events.len() > 1 {
-            let terms: Vec<String> =
-                alias_term.into_iter().chain(terms.into_iter().flatten().map(Term::to_string)).collect();
-            for event in &mut events {
-                let first = &event.parts[0];
-                let pmu = if event.parts.len() == 1 { &first.pmu } else { family(first) };
-                // Core types share no name, so theirs keeps the string as it was typed.
-                if event.parts.len() == 1 || first.kind != PmuKind::Core {
-                    event.name = format!("{pmu}/{}/", terms.join(","));
-                }
-            }
-        }
-        Ok(events)
-    }
-
-    fn not_found(&mut self, name: &Word<'_>, has_slashes: bool) -> Error {
-        let pmus = self.pmus_where(|_| true).unwrap_or_default();
-        if let Some(absent) = absent_msr(name) {
-            return absent;
-        }
-        if pmus.iter().any(|pmu| pmu.name == name.text) {
-            return unknown(
-                "event",
-                name,
-                format!("it is a PMU: write {}/EVENT/ or {0}/FIELD=VALUE/", name.text),
-            );
-        }
-        let mut known =
-            [names::usual_names(), names::other_names(), memory::NAMES.map(str::to_owned).to_vec()].concat();
-        known.extend(pmus.iter().flat_map(|pmu| pmu.alias_names().unwrap_or_default()).cloned());
-        known.extend(pmus.iter().filter(|_| has_slashes).map(|pmu| pmu.name.clone()));
-        let near = did_you_mean(name.text, &known, "");
-        if has_slashes && (near.is_empty() || name.text == "cpu") {
-            let cores: Vec<&str> =
-                pmus.iter().filter(|pmu| pmu.kind == PmuKind::Core).map(|pmu| pmu.name.as_str()).collect();
-            let hint = match cores[..] {
-                [] => "it has no hardware PMU at all, like most virtual machines; software events such as cpu-clock work".to_owned(),
-                _ => format!("its core PMUs are {}; `perfev doctor` lists the others", cores.join(" and ")),
-            };
-            let message = format!("this machine has no PMU named {}", quote(name.text));
-            return Error::new(PERFEV_REASON_NO_PMU, libc::ENOENT, message).with_hint(hint).at(&name.span);
-        }
-        let otherwise = match name.text.strip_prefix("0x") {
-            Some(digits) => format!("write a raw event as r{digits}, or set PERFEV_HOST_MOBILE_NAMES"),
-            None if name.text.contains('.') => {
-                "vendors' own event names need libpfm4 and perfev_events_add_attr".to_owned()
-            }
-            None => "`perfev list` shows this machine's events".to_owned(),
-        };
-        unknown("event", name, if near.is_empty() { otherwise } else { near })
-    }
-}
-
-/// One event for each family. A PMU that refuses the terms drops out, as long as another takes them.
-fn fold(tries: Vec<Result<Event>>) -> Result<Vec<Event>> {
-    let (mut events, mut refusal): (Vec<Event>, _) = (Vec::new(), None);
-    for tried in tries {
-        match tried {
-            Ok(mut event) => {
-                let alike = |other: &&mut Event| {
-                    family(&other.parts[0]) == family(&event.parts[0])
-                        && other.scale == event.scale
-                        && other.unit == event.unit
-                };
-                match events.iter_mut().find(alike) {
-                    Some(other) => other.parts.append(&mut event.parts),
-                    None => events.push(event),
-                }
-            }
-            Err(error)
-                if matches!(
-                    error.reason,
-                    PERFEV_REASON_TERM | PERFEV_REASON_UNKNOWN_EVENT | PERFEV_REASON_ABSENT_EVENT
-                ) =>
-            {
-                refusal = refusal.or(Some(error));
+                None => memory::push(&mut events, event, EVENT_LIST)?,
+            },
+            Err(error) if refuses_terms(&error) => {
+                first_refusal.get_or_insert(error);
             }
             Err(error) => return Err(error),
         }
     }
-    refusal.filter(|_| events.is_empty()).map_or(Ok(events), Err)
+    match first_refusal {
+        Some(error) if events.is_empty() => Err(error),
+        _ => Ok(events),
+    }
+}
+
+/// Whether the counts of two events can be added.
+fn can_merge(a: &Event, b: &Event) -> bool {
+    family(&a.parts[0]) == family(&b.parts[0]) && a.scale == b.scale && a.unit == b.unit
+}
+
+fn refuses_terms(error: &Error) -> bool {
+    matches!(error.reason, PERFEV_REASON_TERM | PERFEV_REASON_UNKNOWN_EVENT | PERFEV_REASON_ABSENT_EVENT)
+}
+
+/// Names one of the several events that an item means `pmu/alias,terms/`, for `finish` to complete.
+fn name_after_pmu(event: &mut Event, alias: Option<&str>, terms: &[Term<'_>]) -> Result<()> {
+    let first = &event.parts[0];
+    let pmu = if event.parts.len() == 1 {
+        &first.pmu
+    } else if first.kind == PmuKind::Core {
+        // Core types share no name, so their event keeps the string as it was typed.
+        return Ok(());
+    } else {
+        family(first)
+    };
+    let comma = if alias.is_some() && !terms.is_empty() { "," } else { "" };
+    let alias = alias.unwrap_or_default();
+    event.name = try_to_string(format_args!("{pmu}/{alias}{comma}{}/", TermList(terms)))?;
+    Ok(())
+}
+
+/// The error for a name that is neither a PMU nor an alias, with the best guess at what was meant.
+fn not_found(resolver: &mut Resolver<'_>, name: &Word<'_>, has_slashes: bool) -> Error {
+    if let Some(absent) = absent_msr(name) {
+        return absent;
+    }
+    let pmus = resolver.all_pmus().unwrap_or_default();
+    if pmus.iter().any(|pmu| pmu.name == name.text) {
+        return unknown(
+            "event",
+            name,
+            format!("it is a PMU: write {0}/EVENT/ or {0}/FIELD=VALUE/", name.text),
+        );
+    }
+    let suggestion = match suggest(name.text, &pmus, has_slashes) {
+        Ok(suggestion) => suggestion,
+        Err(error) => return error,
+    };
+    if has_slashes && (suggestion.is_empty() || name.text == "cpu") {
+        return no_such_pmu(name, &pmus);
+    }
+    let hint = if !suggestion.is_empty() {
+        suggestion
+    } else if let Some(digits) = name.text.strip_prefix("0x") {
+        format!("write a raw event as r{digits}, or set PERFEV_HOST_MOBILE_NAMES")
+    } else if name.text.contains('.') {
+        "vendors' own event names need libpfm4 and perfev_events_add_attr".to_owned()
+    } else {
+        "`perfev list` shows this machine's events".to_owned()
+    };
+    unknown("event", name, hint)
+}
+
+/// A hint with the nearest name of an event, or before slashes also of a PMU; empty if none is near.
+fn suggest(name: &str, pmus: &[Rc<Pmu>], has_slashes: bool) -> Result<String> {
+    let built_in =
+        names::usual_names().chain(names::other_names()).chain(memory_events::names().map(str::to_owned));
+    let aliases = pmus.iter().flat_map(|pmu| pmu.alias_names().unwrap_or_default()).cloned();
+    let named_pmus = if has_slashes { pmus } else { &[] };
+    let pmu_names = named_pmus.iter().map(|pmu| pmu.name.clone());
+    let known = memory::collect(built_in.chain(aliases).chain(pmu_names), "the names of events")?;
+    Ok(did_you_mean(name, &known, ""))
+}
+
+fn no_such_pmu(name: &Word<'_>, pmus: &[Rc<Pmu>]) -> Error {
+    let cores: Vec<&str> =
+        pmus.iter().filter(|pmu| pmu.kind == PmuKind::Core).map(|pmu| pmu.name.as_str()).collect();
+    let hint = if cores.is_empty() {
+        "it has no hardware PMU at all, like most virtual machines; software events such as cpu-clock work"
+            .to_owned()
+    } else {
+        format!("its core PMUs are {}; `perfev doctor` lists the others", cores.join(" and "))
+    };
+    let message = format!("this machine has no PMU named {}", quote(name.text));
+    Error::new(PERFEV_REASON_NO_PMU, libc::ENOENT, message).with_hint(hint).at(&name.span)
 }

@@ -1,6 +1,12 @@
-use super::*;
+//! Tests of resolving and discovery, on fake machines.
+
+use crate::event::Event;
+use crate::host::machine::Host;
 use crate::host::tree::{HYBRID, Tree};
+use crate::list::Events;
 use perfev_core::abi::*;
+use perfev_core::error::Result;
+use perfev_core::uapi::Attr;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -52,7 +58,9 @@ fn strings_resolve_to_their_attrs() {
         ("2:361", &[(2, 361, 0)]),
         ("memory-loads", &[(10, 0x5d0, 30), (4, 0x8203, 0), (4, 0x1cd, 30)]),
     ];
-    cases.iter().for_each(|(text, expected)| assert_eq!(parts(tree.host(), text), *expected, "{text}"));
+    for (text, expected) in cases {
+        assert_eq!(parts(tree.host(), text), expected, "{text}");
+    }
 }
 
 #[test]

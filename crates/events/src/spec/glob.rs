@@ -1,55 +1,70 @@
 //! Shell-style patterns: `*`, `?`, `[a-c]` and `[!a-c]`.
 
+/// Whether the text has a wildcard.
 pub fn is_glob(text: &str) -> bool {
     text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'['))
 }
 
-/// Backtracks to the last star only, so the time is at most the product of the two lengths.
+/// Where matching resumes after a `*`.
+struct AfterStar {
+    in_pattern: usize,
+    in_text: usize,
+}
+
+/// Whether the pattern matches the whole text.
+///
+/// It backtracks to the last star only, so the time is at most the product of the two lengths.
 pub fn matches_glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
-    let (mut p, mut t) = (0, 0);
-    let mut last_star: Option<(usize, usize)> = None;
-    while t < text.len() {
-        if pattern.get(p) == Some(&b'*') {
-            p += 1;
-            last_star = Some((p, t));
-        } else if let Some(width) = match_one(&pattern[p..], text[t]) {
-            p += width;
-            t += 1;
-        } else if let Some((after_star, swallowed)) = last_star {
-            (p, t) = (after_star, swallowed + 1);
-            last_star = Some((p, t));
+    let pattern = pattern.as_bytes();
+    let text = text.as_bytes();
+    let mut in_pattern = 0;
+    let mut in_text = 0;
+    let mut last_star = None;
+    while in_text < text.len() {
+        if pattern.get(in_pattern) == Some(&b'*') {
+            in_pattern += 1;
+            last_star = Some(AfterStar { in_pattern, in_text });
+        } else if let Some(width) = match_one(&pattern[in_pattern..], text[in_text]) {
+            in_pattern += width;
+            in_text += 1;
+        } else if let Some(star) = &mut last_star {
+            // Let the star match one more byte.
+            star.in_text += 1;
+            in_pattern = star.in_pattern;
+            in_text = star.in_text;
         } else {
             return false;
         }
     }
-    pattern[p..].iter().all(|&byte| byte == b'*')
+    pattern[in_pattern..].iter().all(|&byte| byte == b'*')
 }
 
-/// How much of the pattern matches this byte, if its start does.
+/// The length of the pattern's first element, if that element matches the byte.
 fn match_one(pattern: &[u8], byte: u8) -> Option<usize> {
     match pattern {
         [b'?', ..] => Some(1),
-        [b'[', rest @ ..] => {
-            let class = &rest[..rest.iter().position(|&b| b == b']')?];
-            let members = class.strip_prefix(b"!");
-            (in_class(members.unwrap_or(class), byte) != members.is_some()).then_some(class.len() + 2)
+        [b'[', ..] => {
+            let end = pattern.iter().position(|&b| b == b']')?;
+            let is_match = match &pattern[1..end] {
+                [b'!', class @ ..] => !in_class(class, byte),
+                class => in_class(class, byte),
+            };
+            is_match.then_some(end + 1)
         }
         [first, ..] if *first == byte => Some(1),
         _ => None,
     }
 }
 
+/// Whether the byte is among the bytes and ranges of a class such as `a-cx`.
 fn in_class(mut class: &[u8], byte: u8) -> bool {
     loop {
-        let (low, high, rest) = match class {
-            [low, b'-', high, rest @ ..] => (*low, *high, rest),
-            [only, rest @ ..] => (*only, *only, rest),
+        class = match class {
             [] => return false,
+            [low, b'-', high, ..] if (*low..=*high).contains(&byte) => return true,
+            [_, b'-', _, rest @ ..] => rest,
+            [only, ..] if *only == byte => return true,
+            [_, rest @ ..] => rest,
         };
-        if (low..=high).contains(&byte) {
-            return true;
-        }
-        class = rest;
     }
 }

@@ -7,11 +7,16 @@
 //! term  = word [ "=" ( word | quoted ) ]
 //! ```
 
-use super::{Group, Head, Item, Modifiers, Span, Term, Word};
-use perfev_core::abi::{PERFEV_MAX_SPEC_BYTES, PERFEV_REASON_SYNTAX};
+use super::modifiers::Modifiers;
+use super::syntax::{Breakpoint, Group, Head, Item, Probe, Term, Word, is_word_char, syntax_error};
+use perfev_core::abi::PERFEV_MAX_SPEC_BYTES;
 use perfev_core::error::{Error, Result, quote};
-use std::borrow::Cow;
+use perfev_core::memory;
 
+/// The hint for a number that does not parse.
+pub const NUMBER_HINT: &str = "numbers are decimal, or hexadecimal after 0x, and fit 64 bits";
+
+/// Parses a whole event string.
 pub fn parse(text: &str) -> Result<Vec<Group<'_>>> {
     if text.len() > PERFEV_MAX_SPEC_BYTES as usize {
         return Err(Error::limit(format!("the event string is longer than {PERFEV_MAX_SPEC_BYTES} bytes")));
@@ -22,7 +27,7 @@ pub fn parse(text: &str) -> Result<Vec<Group<'_>>> {
     Ok(groups)
 }
 
-/// The content of a sysfs alias file.
+/// Parses terms without slashes, such as the content of a sysfs alias file.
 pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>> {
     let mut parser = Parser { text, at: 0 };
     let terms = parser.separated(Parser::term)?;
@@ -30,22 +35,27 @@ pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>> {
     Ok(terms)
 }
 
-/// Decimal, where a leading zero means nothing, or hexadecimal after `0x`.
+/// Parses a decimal number, or a hexadecimal one after `0x`. A leading zero does not mean octal.
 pub fn parse_number(text: &str) -> Option<u64> {
-    let hex = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"));
-    let (digits, radix) = hex.map_or((text, 10), |digits| (digits, 16));
-    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => parse_hex(digits),
+        None => parse_digits(text, 10),
+    }
 }
 
-pub(super) fn syntax(span: &Span, message: impl Into<Cow<'static, str>>) -> Error {
-    Error::new(PERFEV_REASON_SYNTAX, libc::EINVAL, message).at(span)
+/// Parses hexadecimal digits that have no `0x`.
+pub fn parse_hex(digits: &str) -> Option<u64> {
+    parse_digits(digits, 16)
 }
 
-#[inline(always)]
-pub(super) fn is_word_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '*' | '?' | '[' | ']' | '!')
+/// As `from_str_radix`, but it takes no sign.
+fn parse_digits(digits: &str, radix: u32) -> Option<u64> {
+    if digits.starts_with('+') { None } else { u64::from_str_radix(digits, radix).ok() }
 }
 
+/// A position in the text. Looking ahead is parsing on a copy.
+///
+/// A `wanted` argument is what the error says was expected.
 #[derive(Clone, Copy)]
 struct Parser<'a> {
     text: &'a str,
@@ -57,7 +67,7 @@ impl<'a> Parser<'a> {
         &self.text[self.at..]
     }
 
-    /// For an ASCII character.
+    /// Steps over an ASCII character, if it comes next.
     fn eat(&mut self, c: char) -> bool {
         let found = self.text.as_bytes().get(self.at).is_some_and(|&byte| char::from(byte) == c);
         self.at += usize::from(found);
@@ -65,7 +75,8 @@ impl<'a> Parser<'a> {
     }
 
     fn skip_blanks(&mut self) {
-        if !self.text.as_bytes().get(self.at).is_none_or(u8::is_ascii_graphic) {
+        // Most strings have no blanks, and then need no decoding of UTF-8.
+        if self.text.as_bytes().get(self.at).is_some_and(|byte| !byte.is_ascii_graphic()) {
             self.take_while(char::is_whitespace);
         }
     }
@@ -76,7 +87,7 @@ impl<'a> Parser<'a> {
         Word { text: &self.text[start..self.at], span: start..self.at }
     }
 
-    /// It may be empty.
+    /// The next word, which may be empty.
     fn any_word(&mut self) -> Word<'a> {
         let start = self.at;
         self.at +=
@@ -84,12 +95,13 @@ impl<'a> Parser<'a> {
         Word { text: &self.text[start..self.at], span: start..self.at }
     }
 
+    /// An error that points at the next word or character.
     fn unexpected(&self, wanted: &str) -> Error {
         let mut ahead = *self;
         let word = ahead.any_word().text;
         let width = word.len().max(self.rest().chars().next().map_or(0, char::len_utf8));
         let found = if width == 0 { "the end".to_owned() } else { quote(&self.rest()[..width]) };
-        syntax(
+        syntax_error(
             &(self.at..self.at + width),
             format!("expected {wanted} at byte {}, but found {found}", self.at),
         )
@@ -106,18 +118,15 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self, wanted: &str) -> Result<u64> {
         let before = *self;
-        parse_number(self.any_word().text).ok_or_else(|| {
-            before
-                .unexpected(wanted)
-                .with_hint("numbers are decimal, or hexadecimal after 0x, and fit 64 bits")
-        })
+        parse_number(self.any_word().text).ok_or_else(|| before.unexpected(wanted).with_hint(NUMBER_HINT))
     }
 
+    /// One or more of something, with commas between them.
     fn separated<T>(&mut self, one: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut all = Vec::new();
         loop {
             self.skip_blanks();
-            all.push(one(self)?);
+            memory::push(&mut all, one(self)?, "the parsed event string")?;
             self.skip_blanks();
             if !self.eat(',') {
                 return Ok(all);
@@ -127,7 +136,8 @@ impl<'a> Parser<'a> {
 
     fn group(&mut self) -> Result<Group<'a>> {
         let mut ahead = *self;
-        ahead.any_word(); // perf lets a group have a name, which means nothing here
+        // perf lets a group have a name, which means nothing here.
+        ahead.any_word();
         if !ahead.eat('{') {
             return Ok(Group { members: vec![self.item()?], braced: false, modifiers: Modifiers::default() });
         }
@@ -148,11 +158,12 @@ impl<'a> Parser<'a> {
         let start = self.at;
         let head = self.head()?;
         let terms = if self.eat('/') { Some(self.terms()?) } else { None };
-        let has_modifiers = self.eat(':') || terms.is_some() && self.rest().starts_with(is_word_char);
+        let has_modifiers = self.eat(':') || (terms.is_some() && self.rest().starts_with(is_word_char));
         let modifiers = if has_modifiers { self.modifiers(false)? } else { Modifiers::default() };
         Ok(Item { head, terms, modifiers, span: start..self.at })
     }
 
+    /// What follows the opening slash, up to and including the closing one.
     fn terms(&mut self) -> Result<Vec<Term<'a>>> {
         self.skip_blanks();
         let terms = if self.rest().starts_with('/') { Vec::new() } else { self.separated(Self::term)? };
@@ -176,6 +187,7 @@ impl<'a> Parser<'a> {
         Ok(Term { key, value: Some(value) })
     }
 
+    /// What follows the opening quote. It steps over the closing one.
     fn quoted(&mut self, inside: fn(char) -> bool) -> Result<Word<'a>> {
         let word = self.take_while(inside);
         if self.rest().is_empty() || word.text.is_empty() {
@@ -191,25 +203,29 @@ impl<'a> Parser<'a> {
         if !ahead.eat(':') {
             return Ok(Head::Name(first));
         }
-        let head = match (first.text, parse_number(first.text).map(u32::try_from)) {
-            ("mem", _) => ahead.breakpoint()?,
-            ("kprobe" | "kretprobe", _) => ahead.kernel_probe(first.text == "kretprobe")?,
-            ("uprobe" | "uretprobe", _) => ahead.user_probe(first.text == "uretprobe")?,
-            (_, Some(Ok(kind))) => Head::Numeric { kind, config: ahead.number("the event's number")? },
-            _ => {
-                let name = ahead.word("modifiers or a tracepoint's name")?;
-                if Modifiers::could_be(name.text) && !ahead.rest().starts_with([':', '/']) {
-                    return Ok(Head::Name(first));
+        let pmu_type = parse_number(first.text).and_then(|number| u32::try_from(number).ok());
+        let head = match first.text {
+            "mem" => Head::Breakpoint(ahead.breakpoint()?),
+            "kprobe" | "kretprobe" => Head::Probe(ahead.kprobe(first.text == "kretprobe")?),
+            "uprobe" | "uretprobe" => Head::Probe(ahead.uprobe(first.text == "uretprobe")?),
+            _ => match pmu_type {
+                Some(kind) => Head::Numeric { kind, config: ahead.number("the event's number")? },
+                None => {
+                    let name = ahead.word("modifiers or a tracepoint's name")?;
+                    // `a:u` is an event with a modifier, but `a:u:k` and `a:u//` are tracepoints.
+                    if Modifiers::could_be(name.text) && !ahead.rest().starts_with([':', '/']) {
+                        return Ok(Head::Name(first));
+                    }
+                    Head::Tracepoint { system: first, name }
                 }
-                Head::Tracepoint { system: first, name }
-            }
+            },
         };
         *self = ahead;
         Ok(head)
     }
 
     /// `ADDRESS[/LENGTH][:rwx]`.
-    fn breakpoint(&mut self) -> Result<Head<'a>> {
+    fn breakpoint(&mut self) -> Result<Breakpoint<'a>> {
         let address = self.number("an address")?;
         let mut length = None;
         if self.rest().strip_prefix('/').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
@@ -220,42 +236,44 @@ impl<'a> Parser<'a> {
         let mut access = None;
         if ahead.eat(':') && ahead.rest().starts_with(['r', 'w', 'x']) {
             let word = ahead.any_word();
-            if word.text.len() != "rwx".chars().filter(|&letter| word.text.contains(letter)).count() {
-                return Err(syntax(&word.span, format!("{} is not a kind of access", quote(word.text)))
-                    .with_hint("give r, w or x, each at most once"));
+            let distinct_letters = "rwx".chars().filter(|&letter| word.text.contains(letter)).count();
+            if word.text.len() != distinct_letters {
+                return Err(syntax_error(
+                    &word.span,
+                    format!("{} is not a kind of access", quote(word.text)),
+                )
+                .with_hint("give r, w or x, each at most once"));
             }
-            (*self, access) = (ahead, Some(word.text));
+            *self = ahead;
+            access = Some(word.text);
         }
-        Ok(Head::Breakpoint { address, length, access })
+        Ok(Breakpoint { address, length, access })
     }
 
     /// `SYMBOL[+OFFSET]` or `ADDRESS`.
-    fn kernel_probe(&mut self, on_return: bool) -> Result<Head<'a>> {
+    fn kprobe(&mut self, is_retprobe: bool) -> Result<Probe<'a>> {
         let symbol = self.word("a kernel symbol")?.text;
-        let (place, offset) = match parse_number(symbol) {
-            Some(address) => ("", address),
-            None if self.eat('+') => (symbol, self.number("an offset")?),
-            None => (symbol, 0),
-        };
-        Ok(Head::Probe { user: false, on_return, place, offset })
+        if let Some(address) = parse_number(symbol) {
+            return Ok(Probe { is_uprobe: false, is_retprobe, target: "", offset: address });
+        }
+        let offset = if self.eat('+') { self.number("an offset")? } else { 0 };
+        Ok(Probe { is_uprobe: false, is_retprobe, target: symbol, offset })
     }
 
     /// `PATH:OFFSET`. The path ends at the first colon that a number follows.
-    fn user_probe(&mut self, on_return: bool) -> Result<Head<'a>> {
+    fn uprobe(&mut self, is_retprobe: bool) -> Result<Probe<'a>> {
         let start = self.at;
-        for (colon, _) in self.rest().match_indices(':').filter(|&(colon, _)| colon > 0) {
+        for (colon, _) in self.rest().match_indices(':') {
+            let path = &self.text[start..start + colon];
             let mut ahead = Self { at: start + colon + 1, ..*self };
-            if let Some(offset) = parse_number(ahead.any_word().text) {
+            if !path.is_empty()
+                && let Some(offset) = parse_number(ahead.any_word().text)
+            {
                 *self = ahead;
-                return Ok(Head::Probe {
-                    user: true,
-                    on_return,
-                    place: &self.text[start..start + colon],
-                    offset,
-                });
+                return Ok(Probe { is_uprobe: true, is_retprobe, target: path, offset });
             }
         }
-        Err(syntax(&(start..self.text.len()), "a user probe needs a path and an offset")
+        Err(syntax_error(&(start..self.text.len()), "a user probe needs a path and an offset")
             .with_hint("write uprobe:PATH:OFFSET, where OFFSET is the instruction's offset in the file"))
     }
 }

@@ -1,65 +1,64 @@
-//! The syntax tree as text that parses back to the same tree.
+//! Printing an event's name from pieces of syntax trees.
 
-use super::parser::is_word_char;
-use super::{Head, Item, Modifiers, Term};
-use std::fmt::{self, Display, Formatter};
+use super::modifiers::Modifiers;
+use super::syntax::{Head, Term};
+use perfev_core::error::{Error, Result};
+use std::fmt::{self, Display, Formatter, Write};
 
-impl Display for Term<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(self.key.text)?;
-        match self.value.as_ref().map(|value| value.text) {
-            Some(value) if value.chars().all(is_word_char) => write!(f, "={value}"),
-            Some(value) if value.contains('\'') => write!(f, "=\"{value}\""),
-            Some(value) => write!(f, "='{value}'"),
-            None => Ok(()),
-        }
-    }
+/// Displays as an event string. It borrows its pieces, which may come from different items.
+pub struct Spelling<'a> {
+    pub head: &'a Head<'a>,
+    pub terms: Option<&'a [Term<'a>]>,
+    pub modifiers: Modifiers,
 }
 
-impl Display for Head<'_> {
+impl Display for Spelling<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match *self {
-            Head::Name(ref name) => f.write_str(name.text),
-            Head::Tracepoint { ref system, ref name } => write!(f, "{}:{}", system.text, name.text),
-            Head::Numeric { kind, config } => write!(f, "{kind}:{config:#x}"),
-            Head::Breakpoint { address, length, access } => {
-                write!(f, "mem:{address:#x}")?;
-                length.map_or(Ok(()), |length| write!(f, "/{length}"))?;
-                access.map_or(Ok(()), |access| write!(f, ":{access}"))
-            }
-            Head::Probe { user, on_return, place, offset } => {
-                write!(
-                    f,
-                    "{}{}probe:{place}",
-                    if user { "u" } else { "k" },
-                    if on_return { "ret" } else { "" }
-                )?;
-                match (user, place, offset) {
-                    (true, ..) => write!(f, ":{offset:#x}"),
-                    (false, "", _) => write!(f, "{offset:#x}"),
-                    (false, _, 0) => Ok(()),
-                    (false, ..) => write!(f, "+{offset:#x}"),
-                }
-            }
+        self.head.fmt(f)?;
+        if let Some(terms) = self.terms {
+            return write!(f, "/{}/{}", TermList(terms), self.modifiers);
         }
-    }
-}
-
-impl Display for Item<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.head)?;
-        match (&self.terms, &self.head) {
-            (Some(terms), _) => {
-                f.write_str("/")?;
-                for (index, term) in terms.iter().enumerate() {
-                    write!(f, "{}{term}", if index == 0 { "" } else { "," })?;
-                }
-                write!(f, "/{}", self.modifiers)
-            }
-            (None, _) if !self.modifiers.is_empty() => write!(f, ":{}", self.modifiers),
+        match self.head {
+            _ if !self.modifiers.is_empty() => write!(f, ":{}", self.modifiers),
             // Without the slashes, this name would read as modifiers.
-            (None, Head::Tracepoint { name, .. }) if Modifiers::could_be(name.text) => f.write_str("//"),
-            (None, _) => Ok(()),
+            Head::Tracepoint { name, .. } if Modifiers::could_be(name.text) => f.write_str("//"),
+            _ => Ok(()),
         }
     }
+}
+
+/// Displays terms with commas between them.
+pub struct TermList<'a>(pub &'a [Term<'a>]);
+
+impl Display for TermList<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self(terms) = self;
+        for (index, term) in terms.iter().enumerate() {
+            if index > 0 {
+                f.write_str(",")?;
+            }
+            term.fmt(f)?;
+        }
+        Ok(())
+    }
+}
+
+/// A string whose writes fail when it cannot grow.
+struct FallibleString {
+    text: String,
+}
+
+impl Write for FallibleString {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.text.try_reserve(more.len()).map_err(|_| fmt::Error)?;
+        self.text.push_str(more);
+        Ok(())
+    }
+}
+
+/// As `to_string`, but it fails when memory runs out. A name can be as long as the event string.
+pub fn try_to_string(name: impl Display) -> Result<String> {
+    let mut output = FallibleString { text: String::new() };
+    write!(output, "{name}").map_err(|_| Error::no_memory("an event's name"))?;
+    Ok(output.text)
 }

@@ -1,7 +1,14 @@
-use super::*;
+//! Tests of parsing, printing, globs and suggestions.
+
+use super::glob::matches_glob;
+use super::modifiers::Modifiers;
+use super::parser::parse;
+use super::suggest::did_you_mean;
+use super::syntax::Item;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+/// Each group's members as text, and its modifiers.
 fn printed(text: &str) -> Option<Vec<(Vec<String>, Modifiers)>> {
     let groups = parse(text).ok()?;
     Some(groups.iter().map(|g| (g.members.iter().map(Item::to_string).collect(), g.modifiers)).collect())
@@ -57,7 +64,7 @@ proptest! {
 
     #[test]
     fn a_printed_event_parses_back_to_itself(text in plausible_text()) {
-        for item in printed(&text).into_iter().flatten().flat_map(|group| group.0) {
+        for item in printed(&text).into_iter().flatten().flat_map(|(members, _)| members) {
             prop_assert_eq!(printed(&item), Some(vec![(vec![item.clone()], Modifiers::default())]));
         }
     }

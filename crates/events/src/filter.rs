@@ -2,7 +2,7 @@
 
 use perfev_core::abi::PERFEV_MISC_MODE_MASK;
 
-/// What the library must leave out because the PMU cannot: AMD IBS samples every kind of operation.
+/// Which samples of a part are kept. AMD IBS needs this, as it samples every kind of operation in every mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Filter {
     /// If not 0, the only `PERFEV_MEM_*` operations that are kept.
@@ -12,6 +12,8 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether a sample with this `misc` and `data_src` is kept.
+    #[inline]
     pub fn keeps(self, misc: u32, data_src: u64) -> bool {
         (self.operations == 0 || data_src as u32 & self.operations != 0)
             && (self.mode == 0 || misc & PERFEV_MISC_MODE_MASK == self.mode)

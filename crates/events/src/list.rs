@@ -1,0 +1,103 @@
+//! The list of events that a caller builds, and then opens.
+
+use crate::event::{Class, Event};
+use crate::host::machine::Host;
+use crate::resolve::resolver::Resolver;
+use crate::resolve::{discover, generic, groups, names};
+use crate::spec::parser;
+use perfev_core::abi::PERFEV_MAX_EVENTS;
+use perfev_core::error::{Error, Result};
+use perfev_core::memory;
+use perfev_core::uapi::Attr;
+
+/// What an error calls a list of events that cannot grow.
+pub const EVENT_LIST: &str = "the list of events";
+
+/// Resolved events, and the machine that they were resolved for. A call that fails adds nothing.
+#[derive(Clone, Default)]
+pub struct Events {
+    /// The machine.
+    pub host: Host,
+    /// The events. A group's leader comes before its members.
+    pub list: Vec<Event>,
+}
+
+impl Events {
+    /// An empty list.
+    pub fn new(host: Host) -> Self {
+        Self { host, list: Vec::new() }
+    }
+
+    /// Adds the events of an event string, and returns the index of the first.
+    ///
+    /// With `keep_absent`, an event that this machine lacks is added with its error, for the open to judge.
+    pub fn add(&mut self, text: &str, keep_absent: bool) -> Result<usize> {
+        let first = self.list.len();
+        let mut resolver = Resolver::new(&self.host);
+        let mut added = Vec::new();
+        for group in parser::parse(text)? {
+            groups::append(&mut resolver, &group, keep_absent, first, &mut added)?;
+        }
+        self.append(added)?;
+        Ok(first)
+    }
+
+    /// Adds the caller's own attr, in the group of `leader` if one is given, and returns its index.
+    pub fn add_attr(&mut self, name: Option<&str>, attr: Attr, leader: Option<usize>) -> Result<usize> {
+        let index = self.list.len();
+        check_count(index + 1)?;
+        if let Some(leader) = leader
+            && !self.is_leader(leader)
+        {
+            return Err(Error::argument(format!(
+                "event {leader} cannot be the leader: it is not in the list, or is itself a member"
+            )));
+        }
+        let mut event = Event::of(generic::parts_for_attr(&mut Resolver::new(&self.host), attr)?);
+        event.name = name.map_or_else(|| names::name_of(&attr), str::to_owned);
+        event.class = Class::RawAttr;
+        event.leader = leader.unwrap_or(index);
+        event.derive_flags();
+        memory::push(&mut self.list, event, EVENT_LIST)?;
+        Ok(index)
+    }
+
+    /// Adds every known event whose name matches the pattern, and returns how many there were.
+    pub fn discover(&mut self, glob: &str) -> Result<usize> {
+        let mut found = discover::matching(&mut Resolver::new(&self.host), glob)?;
+        for (offset, event) in found.iter_mut().enumerate() {
+            event.leader = self.list.len() + offset;
+        }
+        let count = found.len();
+        self.append(found)?;
+        Ok(count)
+    }
+
+    /// As `clone`, but it fails when memory runs out.
+    pub fn try_clone(&self) -> Result<Self> {
+        let list = memory::collect(self.list.iter().cloned(), "a copy of the events")?;
+        Ok(Self { host: self.host.clone(), list })
+    }
+
+    fn is_leader(&self, index: usize) -> bool {
+        self.list.get(index).is_some_and(|event| event.leader == index)
+    }
+
+    fn append(&mut self, mut events: Vec<Event>) -> Result<()> {
+        if self.list.is_empty() {
+            self.list = events;
+        } else {
+            memory::reserve(&mut self.list, events.len(), EVENT_LIST)?;
+            self.list.append(&mut events);
+        }
+        Ok(())
+    }
+}
+
+/// Fails if `count` is more than `PERFEV_MAX_EVENTS`.
+pub fn check_count(count: usize) -> Result<()> {
+    if count > PERFEV_MAX_EVENTS as usize {
+        return Err(Error::limit(format!("there are more than {PERFEV_MAX_EVENTS} events")));
+    }
+    Ok(())
+}
