@@ -1,38 +1,48 @@
-//! Events as the writers of records.
+//! From a list of events to its evsels: one for each part that writes records.
 
-use crate::record::{Evsel, IdIndex};
+use crate::record::id_index::{Evsel, IdIndex};
 use perfev_core::abi::PERFEV_EVENT_NOT_OPENED;
 use perfev_core::uapi::{BRANCH_COUNTERS, flag};
 use perfev_events::{Event, Part};
 
-/// More events than any PMU has counters for.
+/// How far a group is searched for branch counters. No PMU has counters for this many events.
 const MAX_COUNTED_GROUP: usize = 64;
 
-fn origin_of(events: &[Event], event: usize, part: usize) -> Evsel {
+/// The evsel of one part of one event. In a file every evsel samples, as a tool may have added samples to any.
+pub(crate) fn evsel_of(events: &[Event], event: usize, part: usize, is_file: bool) -> Evsel {
     let Part { mut attr, filter, .. } = events[event].parts[part];
-    if attr.branch_sample_type != 0 {
-        // If one member of a group asks for counters with its branches, all get them.
-        let leader = events[event].leader;
-        let group = events[leader..].iter().take(MAX_COUNTED_GROUP).filter(|other| other.leader == leader);
-        let asked =
-            group.flat_map(|member| &member.parts).fold(0, |all, part| all | part.attr.branch_sample_type);
-        attr.branch_sample_type |= asked & BRANCH_COUNTERS;
+    if attr.branch_sample_type != 0 && group_has_branch_counters(events, events[event].leader) {
+        attr.branch_sample_type |= BRANCH_COUNTERS;
     }
-    Evsel { filter, ..Evsel::new(event, part, &attr) }
+    let mut evsel = Evsel::new(event, part, &attr);
+    evsel.filter = filter;
+    evsel.samples |= is_file;
+    evsel
 }
 
-/// In a file, every part is taken to sample: a tool may have added samples to any.
+/// If one member of a group asks for counters with its branches, the kernel gives them to all.
+fn group_has_branch_counters(events: &[Event], leader: usize) -> bool {
+    let members = events[leader..].iter().take(MAX_COUNTED_GROUP).filter(|event| event.leader == leader);
+    members.flat_map(|member| &member.parts).any(|part| part.attr.branch_sample_type & BRANCH_COUNTERS != 0)
+}
+
+/// Indexes the evsels of the events that were opened. `is_file` says that they are a recording's.
 pub fn id_index_of(events: &[Event], is_file: bool) -> IdIndex {
-    let (mut id_index, mut sharers) = (IdIndex::default(), Vec::new());
-    for (index, event) in events.iter().enumerate().filter(|(_, event)| !event.has(PERFEV_EVENT_NOT_OPENED)) {
-        for (number, part) in
-            event.parts.iter().enumerate().filter(|(_, part)| is_file || part.attr.has(flag::SAMPLE_ID_ALL))
-        {
-            let evsel = origin_of(events, index, number);
-            let added = id_index.add(Evsel { samples: evsel.samples || is_file, ..evsel }, &part.ids);
-            sharers.extend(part.attr.shares_its_samples().then_some(added));
+    let mut id_index = IdIndex::default();
+    add_evsels(&mut id_index, events, is_file);
+    id_index
+}
+
+/// As [`id_index_of`], into an index whose memory the caller may have reserved.
+pub(crate) fn add_evsels(id_index: &mut IdIndex, events: &[Event], is_file: bool) {
+    for (event_index, event) in events.iter().enumerate() {
+        if event.has(PERFEV_EVENT_NOT_OPENED) {
+            continue;
+        }
+        for (part_index, part) in event.parts.iter().enumerate() {
+            if is_file || part.attr.has(flag::SAMPLE_ID_ALL) {
+                id_index.add(evsel_of(events, event_index, part_index, is_file), &part.ids);
+            }
         }
     }
-    id_index.unknown_id_evsel = sharers.pop().filter(|_| sharers.is_empty());
-    id_index
 }

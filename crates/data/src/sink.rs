@@ -2,13 +2,14 @@
 
 use perfev_core::error::Error;
 
-/// Why a pass ended early. The record at hand counts as consumed.
+/// Why a pass over the records ended early. The record at hand counts as consumed.
 #[derive(Debug)]
 pub enum Stop {
     /// The callback returned non-zero.
     Asked,
     /// The monitor is closing, or the subscriber is being stopped.
     Halted,
+    /// A record could not be read or decoded.
     Failed(Error),
 }
 
@@ -18,24 +19,30 @@ impl From<Error> for Stop {
     }
 }
 
+/// `Ok` if the pass goes on.
 pub type Flow = Result<(), Stop>;
 
 /// Takes records one at a time.
 pub trait Sink {
+    /// Takes one whole record, which starts with its header.
     fn take(&mut self, record: &[u64]) -> Flow;
 
-    /// After a sample, it may take more of its kind from the front of `rest`, in less time each.
-    #[inline(always)]
+    /// Called after a sample. The sink may take further samples of the same evsel from the front of `rest`,
+    /// which is faster than a [`Sink::take`] for each.
+    #[inline]
     fn take_like(&mut self, _rest: &mut &[u64]) -> Flow {
         Ok(())
     }
 
-    /// Copies as much of a record as it will want when that is due. `None` if memory runs out.
+    /// Copies a record that has to wait for its turn in time order. A sink may leave out what it will not need.
+    /// `None` if memory runs out.
     fn copy_for_later(&mut self, record: &[u64], into: &mut Vec<u64>) -> Option<()> {
-        into.try_reserve_exact(record.len()).ok().map(|()| into.extend_from_slice(record))
+        into.try_reserve_exact(record.len()).ok()?;
+        into.extend_from_slice(record);
+        Some(())
     }
 
-    /// As [`Sink::take`], but it may keep the buffer, and leave another in its place.
+    /// As [`Sink::take`], but the sink may keep the buffer, and leave another in its place.
     fn take_owned(&mut self, record: &mut Vec<u64>) -> Flow {
         self.take(record)
     }

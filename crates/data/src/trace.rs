@@ -1,8 +1,10 @@
 //! Arm SPE trace data to ordinary samples: each operation gets its time, its thread and its event.
 
-use crate::Stats;
 use crate::mem::spe::{self, Operation};
-use crate::record::{AUXTRACE_WORDS, Evsel, synthesize};
+use crate::record::id_index::Evsel;
+use crate::record::synthesize;
+use crate::record::words::AUXTRACE_WORDS;
+use crate::stats::Stats;
 use perfev_core::abi::{
     PERFEV_MISC_KERNEL, PERFEV_MISC_USER, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_ITRACE_START,
     PERFEV_RECORD_SWITCH, PERFEV_RECORD_SWITCH_CPU_WIDE, PERFEV_SAMPLE_ADDR, PERFEV_SAMPLE_CPU,
@@ -15,6 +17,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
+/// The fields that a sample from SPE has.
 const FIELDS: u64 = PERFEV_SAMPLE_IP
     | PERFEV_SAMPLE_TID
     | PERFEV_SAMPLE_TIME
@@ -27,19 +30,29 @@ const FIELDS: u64 = PERFEV_SAMPLE_IP
 /// How many of a CPU's context switches are remembered while their trace data is still to come.
 const MAX_SWITCHES: usize = 1 << 16;
 
+/// A thread starts to run on a CPU.
+struct SwitchIn {
+    time: u64,
+    tid: i32,
+}
+
+/// Makes samples from AUXTRACE records. It sees the side-band records too, which tell what thread ran when.
 pub struct TraceSamples {
+    /// The SPE event.
     evsel: Evsel,
+    /// From the trace's timestamps to nanoseconds. Without it, a tick stands for a nanosecond.
     pub conversion: Option<TimeConversion>,
-    /// For each CPU: since when which thread has run there.
-    arrivals: BTreeMap<i32, VecDeque<(u64, i32)>>,
-    process_of: BTreeMap<i32, i32>,
-    /// Live trace data arrives after the records of its time, and is then counted as late.
+    /// By CPU, oldest first.
+    switches: BTreeMap<i32, VecDeque<SwitchIn>>,
+    pid_of_tid: BTreeMap<i32, i32>,
     counts_late: bool,
 }
 
 impl TraceSamples {
+    /// Live trace data arrives after the other records of its time. With `counts_late`, such samples are
+    /// counted in [`Stats::late`].
     pub fn new(evsel: Evsel, conversion: Option<TimeConversion>, counts_late: bool) -> Self {
-        Self { evsel, conversion, arrivals: BTreeMap::new(), process_of: BTreeMap::new(), counts_late }
+        Self { evsel, conversion, switches: BTreeMap::new(), pid_of_tid: BTreeMap::new(), counts_late }
     }
 
     /// Learns from a decoded record. If it is trace data, appends its samples to `out` and returns true.
@@ -50,48 +63,75 @@ impl TraceSamples {
         out: &mut Vec<u64>,
         stats: &Stats,
     ) -> bool {
-        if record.r#type == PERFEV_RECORD_AUXTRACE {
-            let data = &words[AUXTRACE_WORDS..].as_bytes()[..record.n_aux as usize];
-            let skipped = spe::decode(data, |operation| {
-                let sample = self.sample(operation, record);
-                stats.late.fetch_add(u64::from(self.counts_late && sample.time < record.time), Relaxed);
-                out.extend_from_slice(&synthesize::trace_sample(&sample));
-            });
-            stats.lost_aux_bytes.fetch_add(skipped as u64, Relaxed);
-            return true;
-        }
-        if record.fields & PERFEV_SAMPLE_TID != 0 {
-            self.process_of.insert(record.tid, record.pid);
-        }
-        let is_switch = matches!(record.r#type, PERFEV_RECORD_SWITCH | PERFEV_RECORD_SWITCH_CPU_WIDE);
-        if record.r#type == PERFEV_RECORD_ITRACE_START || is_switch && record.misc & MISC_SWITCH_OUT == 0 {
-            let arrivals = self.arrivals.entry(record.cpu).or_default();
-            if arrivals.len() == MAX_SWITCHES {
-                arrivals.pop_front();
-            }
-            arrivals.push_back((record.time, record.tid));
-        }
-        false
+        self.absorb_with(record, words, stats, |sample| out.extend_from_slice(sample))
     }
 
-    fn sample(&self, operation: &Operation, data: &perfev_record) -> perfev_record {
-        let time = operation
-            .timestamp
-            .map_or(data.time, |ticks| self.conversion.map_or(ticks, |to| to.nanoseconds(ticks)));
-        let running_then = || {
-            let arrivals = self.arrivals.get(&data.cpu)?;
-            Some(arrivals[arrivals.partition_point(|arrival| arrival.0 <= time).checked_sub(1)?].1)
+    /// As [`TraceSamples::absorb`], but gives the words of each sample to `each`.
+    pub(crate) fn absorb_with(
+        &mut self,
+        record: &perfev_record,
+        words: &[u64],
+        stats: &Stats,
+        mut each: impl FnMut(&[u64]),
+    ) -> bool {
+        if record.r#type != PERFEV_RECORD_AUXTRACE {
+            self.note_thread(record);
+            return false;
+        }
+        let data = &words[AUXTRACE_WORDS..].as_bytes()[..record.n_aux as usize];
+        let skipped = spe::decode(data, |operation| {
+            let sample = self.sample(operation, record);
+            if self.counts_late && sample.time < record.time {
+                stats.late.fetch_add(1, Relaxed);
+            }
+            each(&synthesize::trace_sample(&sample));
+        });
+        stats.lost_aux_bytes.fetch_add(skipped as u64, Relaxed);
+        true
+    }
+
+    fn note_thread(&mut self, record: &perfev_record) {
+        if record.fields & PERFEV_SAMPLE_TID != 0 {
+            self.pid_of_tid.insert(record.tid, record.pid);
+        }
+        let is_switch_in = match record.r#type {
+            PERFEV_RECORD_ITRACE_START => true,
+            PERFEV_RECORD_SWITCH | PERFEV_RECORD_SWITCH_CPU_WIDE => record.misc & MISC_SWITCH_OUT == 0,
+            _ => false,
         };
-        let tid = operation.context.map(|id| id as i32).or_else(running_then).unwrap_or(data.tid);
+        if is_switch_in {
+            let switches = self.switches.entry(record.cpu).or_default();
+            if switches.len() == MAX_SWITCHES {
+                switches.pop_front();
+            }
+            switches.push_back(SwitchIn { time: record.time, tid: record.tid });
+        }
+    }
+
+    fn thread_running(&self, cpu: i32, time: u64) -> Option<i32> {
+        let switches = self.switches.get(&cpu)?;
+        let last = switches.partition_point(|switch| switch.time <= time).checked_sub(1)?;
+        Some(switches[last].tid)
+    }
+
+    fn sample(&self, operation: &Operation, auxtrace: &perfev_record) -> perfev_record {
+        let time = match operation.timestamp {
+            Some(ticks) => self.conversion.map_or(ticks, |conversion| conversion.nanoseconds(ticks)),
+            None => auxtrace.time,
+        };
+        let tid = match operation.context {
+            Some(tid) => tid as i32,
+            None => self.thread_running(auxtrace.cpu, time).unwrap_or(auxtrace.tid),
+        };
         perfev_record {
             misc: if operation.in_kernel { PERFEV_MISC_KERNEL } else { PERFEV_MISC_USER },
             event: self.evsel.event,
             part: self.evsel.part,
             fields: FIELDS,
             time,
-            pid: self.process_of.get(&tid).copied().unwrap_or(tid),
+            pid: self.pid_of_tid.get(&tid).copied().unwrap_or(tid),
             tid,
-            cpu: data.cpu,
+            cpu: auxtrace.cpu,
             ip: operation.pc,
             addr: operation.address,
             phys_addr: operation.physical_address,

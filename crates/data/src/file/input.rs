@@ -1,11 +1,20 @@
-//! Buffered reading from a file or a pipe. A buffer grows with the bytes that arrive, never with a claim.
+//! Buffered reading from a file or a pipe. The buffer grows with the bytes that arrive, never with a length that
+//! the recording claims.
 
-use super::{Error, MAX_SECTION_BYTES, io_error, too_large};
-use perfev_core::error::Result;
+use super::bytes::try_copy;
+use super::errors::{io_error, is_a_directory, too_large, truncated};
+use super::format::MAX_SECTION_BYTES;
+use super::header::Section;
+use perfev_core::error::{Error, Result};
 use perfev_core::memory::reserve;
-use perfev_sys::{self as sys, Deadline, Fd};
+use perfev_sys::{self as sys, Deadline, Descriptors, Fd, FileKind};
+use std::sync::Arc;
 
 const READ_BYTES: usize = 128 << 10;
+/// No file is this long. It keeps a damaged header from asking for an offset that `pread` refuses.
+const MAX_FILE_OFFSET: u64 = i64::MAX as u64 / 2;
+/// For [`Input::limit`].
+pub const NO_LIMIT: u64 = u64::MAX;
 
 /// Bytes that are added at the back and taken from the front.
 #[derive(Default)]
@@ -26,34 +35,38 @@ impl Window {
         self.start += len;
     }
 
-    /// Lets `fill` write up to `room` more bytes; it says how many it wrote.
+    /// Lets `fill` write up to `max_len` more bytes. Both return how many it wrote.
     pub fn extend_with(
         &mut self,
-        room: usize,
+        max_len: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<usize>,
     ) -> Result<usize> {
         if self.start != 0 {
             self.bytes.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
-        if let Some(short) = (self.end + room).checked_sub(self.bytes.len()) {
-            reserve(&mut self.bytes, short, "a record")?;
-            self.bytes.resize(self.end + room, 0);
+        if let Some(missing) = (self.end + max_len).checked_sub(self.bytes.len()) {
+            reserve(&mut self.bytes, missing, "a record")?;
+            self.bytes.resize(self.end + max_len, 0);
         }
-        let added = fill(&mut self.bytes[self.end..self.end + room])?;
+        let added = fill(&mut self.bytes[self.end..self.end + max_len])?;
         self.end += added;
         Ok(added)
     }
 }
 
+/// Whether the input could give what was asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Supply {
     Enough,
     /// A pipe has no more for now.
     Waiting,
+    /// The input has ended, or has reached its limit.
     Exhausted,
 }
 
+/// The recording's descriptor, with what has been read from it but not yet consumed.
 pub struct Input {
     pub fd: Fd,
     /// `None` if it cannot seek.
@@ -61,13 +74,29 @@ pub struct Input {
     pub window: Window,
     /// The offset just past the window.
     read_to: u64,
-    /// Nothing at or past this offset is read.
+    /// No byte at or past this offset is [`Input::available`].
     pub limit: u64,
 }
 
+fn read(fd: &Fd, into: &mut [u8], offset: Option<u64>) -> Result<usize> {
+    fd.read(into, offset).map_err(|errno| io_error(errno, "read the recording"))
+}
+
 impl Input {
-    pub fn new(fd: Fd, file_len: Option<u64>) -> Self {
-        Self { fd, file_len, window: Window::default(), read_to: 0, limit: u64::MAX }
+    /// Reads from a duplicate of `fd`.
+    pub fn open(descriptors: &Arc<Descriptors>, fd: i32) -> Result<Self> {
+        let fd =
+            descriptors.duplicate(fd).map_err(|errno| io_error(errno, "use the recording's descriptor"))?;
+        let file_len = match fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))? {
+            FileKind::Folder => return Err(is_a_directory()),
+            FileKind::Regular { len, .. } => Some(len),
+            FileKind::Stream => None,
+        };
+        Ok(Self { fd, file_len, window: Window::default(), read_to: 0, limit: NO_LIMIT })
+    }
+
+    pub fn can_seek(&self) -> bool {
+        self.file_len.is_some()
     }
 
     /// The offset of the window's start.
@@ -91,72 +120,85 @@ impl Input {
     /// Reads until `len` bytes are available.
     pub fn need(&mut self, len: usize, deadline: Deadline) -> Result<Supply> {
         while self.available().len() < len {
-            if self.read_to >= self.limit || self.file_len.is_some() && self.read_to > i64::MAX as u64 / 2 {
+            if self.read_to >= self.limit || self.can_seek() && self.read_to > MAX_FILE_OFFSET {
                 return Ok(Supply::Exhausted);
             }
-            if self.file_len.is_none() && !sys::wait_readable([Some(&self.fd)], deadline)[0] {
+            if !self.can_seek() && !sys::wait_readable([Some(&self.fd)], deadline)[0] {
                 if deadline.passed() {
                     return Ok(Supply::Waiting);
                 }
                 continue;
             }
-            let (fd, offset) = (&self.fd, self.file_len.map(|_| self.read_to));
-            match self.window.extend_with(READ_BYTES, |room| {
-                fd.read(room, offset).map_err(|errno| io_error(errno, "read the recording"))
-            })? {
+            let offset = self.can_seek().then_some(self.read_to);
+            match self.window.extend_with(READ_BYTES, |into| read(&self.fd, into, offset))? {
                 0 => return Ok(Supply::Exhausted),
-                read => self.read_to += read as u64,
+                added => self.read_to += added as u64,
             }
         }
         Ok(Supply::Enough)
     }
 
-    /// Reads a pipe past the limit to its end, so that no later [`Input::section`] has to wait.
-    pub fn buffer_the_rest(&mut self, deadline: Deadline) -> Result<Supply> {
-        let limit = std::mem::replace(&mut self.limit, u64::MAX);
-        let supply = self.need(MAX_SECTION_BYTES as usize, deadline);
+    /// Runs `read` with the limit lifted.
+    pub fn past_the_limit<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let limit = std::mem::replace(&mut self.limit, NO_LIMIT);
+        let outcome = read(self);
         self.limit = limit;
-        Ok(if supply? == Supply::Waiting { Supply::Waiting } else { Supply::Exhausted })
+        outcome
     }
 
-    /// A section that is not records: from a file, wherever it lies; from a pipe, if it is still ahead.
-    /// `None` if it is not all there.
-    pub fn section(&mut self, offset: u64, len: u64, what: &str) -> Result<Option<Vec<u8>>> {
-        if len == 0 {
+    /// Reads a pipe past the limit to its end, so that no later [`Input::section`] has to wait.
+    pub fn buffer_the_rest(&mut self, deadline: Deadline) -> Result<Supply> {
+        let supply = self.past_the_limit(|input| input.need(MAX_SECTION_BYTES as usize, deadline))?;
+        Ok(if supply == Supply::Waiting { Supply::Waiting } else { Supply::Exhausted })
+    }
+
+    /// Copies a section, and consumes nothing. In a pipe it must still lie ahead. `None` if it is not all there.
+    pub fn section(&mut self, section: Section, what: &str) -> Result<Option<Vec<u8>>> {
+        if section.len == 0 {
             return Ok(Some(Vec::new()));
         }
-        let Some(end) =
-            offset.checked_add(len).filter(|&end| self.file_len.is_none_or(|file_len| end <= file_len))
-        else {
-            return Ok(None);
-        };
-        let Some(start) =
-            (if self.file_len.is_some() { Some(0) } else { offset.checked_sub(self.position()) })
-        else {
-            return Err(Error::format(format!("{what} of this recording cannot be reached through a pipe"))
-                .with_hint("read it from a file"));
-        };
-        if start + len > MAX_SECTION_BYTES {
-            return Err(too_large(what, start + len));
+        let Some(end) = section.offset.checked_add(section.len) else { return Ok(None) };
+        match self.file_len {
+            Some(file_len) if end > file_len => Ok(None),
+            Some(_) => self.section_of_file(section, what),
+            None => self.section_of_pipe(section, what),
+        }
+    }
+
+    /// As [`Input::section`], but it is an error if the section is not all there.
+    pub fn whole_section(&mut self, section: Section, what: &str) -> Result<Vec<u8>> {
+        self.section(section, what)?.ok_or_else(|| truncated(&format!("within {what}")))
+    }
+
+    fn section_of_file(&self, section: Section, what: &str) -> Result<Option<Vec<u8>>> {
+        if section.len > MAX_SECTION_BYTES {
+            return Err(too_large(what, section.len));
         }
         let mut bytes = Vec::new();
-        if self.file_len.is_none() {
-            let is_there = self.need((start + len) as usize, Deadline::NEVER)? == Supply::Enough;
-            return Ok(is_there.then(|| self.window.get()[start as usize..][..len as usize].to_vec()));
-        }
-        reserve(&mut bytes, len as usize, what)?;
-        bytes.resize(len as usize, 0);
-        let mut at = offset;
-        while at < end {
-            match self
-                .fd
-                .read(&mut bytes[(at - offset) as usize..], Some(at))
-                .map_err(|errno| io_error(errno, "read the recording"))?
-            {
+        reserve(&mut bytes, section.len as usize, what)?;
+        bytes.resize(section.len as usize, 0);
+        let mut done = 0;
+        while done < bytes.len() {
+            match read(&self.fd, &mut bytes[done..], Some(section.offset + done as u64))? {
                 0 => return Ok(None),
-                read => at += read as u64,
+                added => done += added,
             }
         }
         Ok(Some(bytes))
+    }
+
+    fn section_of_pipe(&mut self, section: Section, what: &str) -> Result<Option<Vec<u8>>> {
+        let Some(start) = section.offset.checked_sub(self.position()) else {
+            return Err(Error::format(format!("{what} of this recording cannot be reached through a pipe"))
+                .with_hint("read it from a file"));
+        };
+        let end = start + section.len;
+        if end > MAX_SECTION_BYTES {
+            return Err(too_large(what, end));
+        }
+        if self.need(end as usize, Deadline::NEVER)? != Supply::Enough {
+            return Ok(None);
+        }
+        try_copy(&self.window.get()[start as usize..end as usize], what).map(Some)
     }
 }

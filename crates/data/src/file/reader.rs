@@ -1,61 +1,78 @@
 //! Replays a recording: in file order or in time order, a batch at a time.
 
-use super::contents::{Contents, FileHeader, directory_error};
-use super::index::Index;
-use super::input::{Input, Supply};
+use super::contents::Contents;
+use super::delivery::Delivery;
+use super::event_list::EventList;
+use super::features::Features;
+use super::header::FileHeader;
+use super::input::{Input, NO_LIMIT, Supply};
 use super::records::Records;
 use super::sorter::Sorter;
-use super::{
-    Arc, Error, Features, PERFEV_RECORD_FINISHED_ROUND, PERFEV_RECORD_LOST_SAMPLES, PERFEV_RECORD_SAMPLE,
-    PERFEV_SAMPLE_CPU, SharedEvents, io_error,
-};
-use crate::record::{self, Decoder, IdIndex, kind, synthesize};
-use crate::{Flow, Sink, Stats, TraceSamples};
-use perfev_core::error::Result;
+use super::time_index::TimeIndex;
+use crate::record::decoder::Decoder;
+use crate::record::id_index::IdIndex;
+use crate::record::synthesize::TRACE_SAMPLE_TIME;
+use crate::record::words::{FINISHED_ROUND, FIRST_TOOL_TYPE, kind};
+use crate::sink::{Flow, Sink};
+use crate::stats::Stats;
+use crate::trace::TraceSamples;
+use perfev_core::abi::{PERFEV_RECORD_FINISHED_ROUND, PERFEV_SAMPLE_CPU};
+use perfev_core::error::{Error, Result};
+use perfev_events::SharedEvents;
 use perfev_events::host::CpuSet;
-use perfev_sys::{Deadline, Descriptors, Fd, FileKind};
-use std::sync::atomic::Ordering::Relaxed;
+use perfev_sys::{Deadline, Descriptors, Fd};
+use std::sync::Arc;
 
-/// Records for each pass, between which an interrupt is noticed.
-const BATCH: usize = 16384;
+/// The most records that one pass delivers. An interrupt is noticed between two passes.
+const BATCH: u64 = 16384;
 
+/// How far a replay has come.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     /// No pass has been made.
     Fresh,
+    /// The input may have more records.
     Reading,
-    /// Only what is held is left.
+    /// Only the records in the sorter or the time index are left.
     InputEnded,
+    /// Every record has been delivered.
     Complete,
 }
 
+/// Replays a perf.data file or pipe into a [`Sink`].
 pub struct Reader {
+    /// The recording's events. Those of a pipe may change between two passes.
     pub events: Arc<SharedEvents>,
+    /// Set when the consumer's decoder must change to this index before the next pass.
+    pub new_id_index: Option<IdIndex>,
+    /// Whether the last pass ended because a pipe had no more for now.
+    pub is_waiting: bool,
+    /// Why the input ended early. It is reported after the last record.
+    pub failure: Option<Error>,
+    /// `None` for the pipe format.
+    header: Option<FileHeader>,
     records: Records,
     contents: Contents,
-    header: Option<FileHeader>,
-    id_index: IdIndex,
-    /// For the consumer's decoder, after a change.
-    pub new_id_index: Option<IdIndex>,
-    stats: Arc<Stats>,
+    event_list: EventList,
+    delivery: Delivery,
+    /// Whether records are delivered in time order.
     ordered: bool,
-    cpus: Option<CpuSet>,
     phase: Phase,
-    /// The current record has been read, but not dealt with.
-    has_unread: bool,
-    pub is_waiting: bool,
-    /// Told after the last record.
-    pub failure: Option<Error>,
+    /// The current record of `records` has been neither delivered nor given to the sorter.
+    has_pending_record: bool,
     sorter: Sorter,
-    index: Option<Index>,
+    /// Replaces the sorter for a file without rounds.
+    time_index: Option<TimeIndex>,
+    /// Only for a recording with an SPE trace.
     trace: Option<TraceSamples>,
-    /// The times of the last record that was read, and of the newest that was delivered.
+    /// The time of the last record that had one, in the order of the file.
     read_time: u64,
-    delivered_time: u64,
-    final_losses: u64,
 }
 
 impl Reader {
+    /// Reads the description of a recording, from a duplicate of `fd`. For a pipe, it waits for that.
+    ///
+    /// With `ordered`, records come in time order. With `cpus`, only the samples of those CPUs come.
     pub fn open(
         descriptors: &Arc<Descriptors>,
         fd: i32,
@@ -63,103 +80,180 @@ impl Reader {
         cpus: Option<CpuSet>,
         stats: Arc<Stats>,
     ) -> Result<Self> {
-        let fd =
-            descriptors.duplicate(fd).map_err(|errno| io_error(errno, "use the recording's descriptor"))?;
-        let file_len = match fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))? {
-            FileKind::Folder => return Err(directory_error()),
-            FileKind::Regular { len, .. } => Some(len),
-            FileKind::Stream => None,
-        };
-        let (mut input, mut contents) = (Input::new(fd, file_len), Contents::default());
-        let header = contents.read_header(&mut input)?;
-        let failure = header
-            .filter(|_| file_len.is_some())
-            .and_then(|header| contents.read_features(&mut input, &header).err());
-        input.limit = header.and_then(|header| header.data_end).unwrap_or(u64::MAX);
-        let (events, id_index, new_id_index, sorter) = Default::default();
-        let (records, phase) = (Records::new(input), Phase::Fresh);
+        let mut input = Input::open(descriptors, fd)?;
+        let mut contents = Contents::default();
+        let mut failure = None;
+        let header = FileHeader::read(&mut input)?;
+        if let Some(header) = &header {
+            contents.read_attrs(&mut input, header)?;
+            if input.can_seek() {
+                failure = contents.read_features(&mut input, header).err();
+            }
+            input.limit = header.data_end().unwrap_or(NO_LIMIT);
+        }
         let mut reader = Self {
-            events,
-            records,
-            contents,
-            header,
-            id_index,
-            new_id_index,
-            stats,
-            ordered,
-            cpus,
-            phase,
-            failure,
-            sorter,
-            has_unread: false,
+            events: Arc::default(),
+            new_id_index: None,
             is_waiting: false,
-            index: None,
+            failure,
+            header,
+            records: Records::new(input),
+            contents,
+            event_list: EventList::default(),
+            delivery: Delivery::new(stats, cpus),
+            ordered,
+            phase: Phase::Fresh,
+            has_pending_record: false,
+            sorter: Sorter::default(),
+            time_index: None,
             trace: None,
             read_time: 0,
-            delivered_time: 0,
-            final_losses: 0,
         };
         if header.is_none() {
             // A pipe describes its events in the records that it starts with.
-            reader.has_unread = reader.read_record(Deadline::NEVER) == Supply::Enough;
+            reader.has_pending_record = reader.read_record(Deadline::NEVER) == Supply::Enough;
         }
-        reader.publish_events();
-        match reader.id_index.evsels() {
-            [] => Err(reader.failure.unwrap_or_else(|| Error::format("the recording describes no events"))),
-            evsels
-                if reader.cpus.is_some()
-                    && evsels.iter().all(|evsel| evsel.layout.leading & PERFEV_SAMPLE_CPU == 0) =>
-            {
-                Err(Error::argument("the recording's samples do not say which CPU they are from")
-                    .with_hint("record with `perf record --sample-cpu`"))
-            }
-            _ => Ok(reader),
+        reader.publish_events()?;
+        let evsels = reader.event_list.id_index.evsels();
+        if evsels.is_empty() {
+            return Err(reader.failure.unwrap_or_else(|| Error::format("the recording describes no events")));
         }
+        if reader.delivery.cpus.is_some()
+            && evsels.iter().all(|evsel| evsel.layout.leading & PERFEV_SAMPLE_CPU == 0)
+        {
+            return Err(Error::argument("the recording's samples do not say which CPU they are from")
+                .with_hint("record with `perf record --sample-cpu`"));
+        }
+        Ok(reader)
     }
 
+    /// The recording's feature sections. Those of a pipe are added as they arrive.
     pub fn features(&self) -> Arc<Features> {
         Arc::clone(&self.contents.features)
     }
 
     /// The descriptor to sleep on, if it is a pipe.
     pub fn pipe(&self) -> Option<&Fd> {
-        self.records.input.file_len.is_none().then_some(&self.records.input.fd)
+        let input = &self.records.input;
+        if input.can_seek() { None } else { Some(&input.fd) }
     }
 
+    /// Whether every record has been delivered.
     pub fn is_complete(&self) -> bool {
         self.phase == Phase::Complete
     }
 
-    fn publish_events(&mut self) {
-        let (events, id_index) = self.contents.events();
-        let is_spe = |evsel: &&record::Evsel| {
-            Some(events.list[evsel.event as usize].parts[evsel.part as usize].attr.kind)
-                == self.contents.spe_type
-        };
-        self.trace = self.trace.take().or(id_index
-            .evsels()
-            .iter()
-            .find(is_spe)
-            .map(|evsel| TraceSamples::new(*evsel, None, false)));
-        self.events.update(|old| *old = events);
-        (self.new_id_index, self.id_index) = (Some(id_index.clone()), id_index);
+    /// Delivers a batch of records. It ends early when the input ends, when a pipe has no more for now, or when
+    /// the events change. With `raw`, the records come as they are in the file.
+    pub fn pass(&mut self, raw: bool, sink: &mut dyn Sink) -> Flow {
+        if self.phase == Phase::Fresh {
+            self.start(raw)?;
+        }
+        if raw {
+            self.sorter.release_all();
+        }
+        self.is_waiting = false;
+        let batch_end = self.delivery.delivered + BATCH;
+        while self.delivery.delivered < batch_end {
+            let id_index = &mut self.event_list.id_index;
+            if self.sorter.has_due() {
+                self.sorter.deliver_one(|time, words| {
+                    self.delivery.deliver(id_index, self.ordered.then_some(time), words, sink)
+                })?;
+            } else if let Some(time_index) = &mut self.time_index {
+                match time_index.next(&mut self.records.input, &mut self.records.words)? {
+                    Some(time) => self.delivery.deliver(id_index, Some(time), &self.records.words, sink)?,
+                    None => self.time_index = None,
+                }
+            } else if self.phase != Phase::Reading {
+                self.phase = Phase::Complete;
+                break;
+            } else if std::mem::take(&mut self.has_pending_record) {
+                let words = &self.records.words;
+                if raw || !self.ordered && self.trace.is_none() && words[0] != FINISHED_ROUND {
+                    self.delivery.deliver(id_index, None, words, sink)?;
+                } else {
+                    self.hold()?;
+                }
+            } else {
+                let supply = self.read_record(Deadline::NOW);
+                self.has_pending_record = supply == Supply::Enough;
+                self.is_waiting = supply == Supply::Waiting;
+                if self.contents.has_changed || self.is_waiting {
+                    break;
+                }
+            }
+        }
+        // The consumer's decoder learns of new events between two passes.
+        if self.contents.has_changed
+            && let Err(error) = self.publish_events()
+        {
+            self.failure = Some(error);
+            self.is_waiting = false;
+            self.end_input();
+        }
+        Ok(())
     }
 
-    /// Advances to the next record that is not the recording's own description.
+    /// Prepares for the first pass.
+    fn start(&mut self, raw: bool) -> Result<()> {
+        self.phase = Phase::Reading;
+        if let Some(header) = self.header
+            && self.ordered
+            && !raw
+            && self.records.input.can_seek()
+            && let Err(error) = self.try_time_index(&header)
+        {
+            self.phase = Phase::Complete;
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// Reads a whole file to index it by time. At the first round, compressed record or trace, it rewinds
+    /// instead, and leaves the order to the sorter.
+    fn try_time_index(&mut self, header: &FileHeader) -> Result<()> {
+        let earlier_failure = self.failure.clone();
+        let mut time_index = TimeIndex::default();
+        while self.read_record(Deadline::NEVER) == Supply::Enough {
+            if kind(self.records.words[0]) == PERFEV_RECORD_FINISHED_ROUND
+                || self.records.is_compressed
+                || self.contents.spe_type.is_some()
+            {
+                break;
+            }
+            time_index.push(self.current_time(), self.records.offset)?;
+        }
+        if self.phase == Phase::InputEnded && !self.records.is_compressed {
+            time_index.sort();
+            self.time_index = Some(time_index);
+        } else {
+            self.records.rewind(header.data.offset);
+            self.phase = Phase::Reading;
+            self.failure = earlier_failure;
+            self.read_time = 0;
+        }
+        Ok(())
+    }
+
+    /// Brings the events, the id index and the trace decoder up to date with the recording's description.
+    fn publish_events(&mut self) -> Result<()> {
+        if let Some(id_index) = self.event_list.update(&mut self.contents, &self.events)? {
+            self.new_id_index = Some(id_index);
+        }
+        if self.trace.is_none()
+            && let Some(spe_type) = self.contents.spe_type
+            && let Some(index) = self.contents.attrs.iter().position(|one| one.attr.kind == spe_type)
+        {
+            self.trace = Some(TraceSamples::new(self.event_list.id_index.evsels()[index], None, false));
+        }
+        Ok(())
+    }
+
+    /// Advances to the next record to deliver. An error ends the input, and is kept in `failure`.
     #[inline]
     fn read_record(&mut self, deadline: Deadline) -> Supply {
-        let mut read = || loop {
-            match self.records.advance(deadline)? {
-                Supply::Enough
-                    if kind(self.records.words[0]) >= record::FIRST_TOOL_TYPE
-                        && self.contents.absorb(&self.records.words)? => {}
-                Supply::Exhausted if self.header.is_some() && self.pipe().is_some() => {
-                    return self.records.input.buffer_the_rest(deadline);
-                }
-                supply => return Ok(supply),
-            }
-        };
-        let supply = read().unwrap_or_else(|error| {
+        let supply = self.advance_past_description(deadline).unwrap_or_else(|error| {
             self.failure = Some(error);
             Supply::Exhausted
         });
@@ -169,169 +263,88 @@ impl Reader {
         supply
     }
 
+    #[inline]
+    fn advance_past_description(&mut self, deadline: Deadline) -> Result<Supply> {
+        loop {
+            let supply = self.records.advance(deadline)?;
+            if supply == Supply::Exhausted && self.header_of_piped_file().is_some() {
+                return self.records.input.buffer_the_rest(deadline);
+            }
+            let words = &self.records.words;
+            let is_description = supply == Supply::Enough
+                && kind(words[0]) >= FIRST_TOOL_TYPE
+                && self.contents.absorb(words)?;
+            if !is_description {
+                return Ok(supply);
+            }
+        }
+    }
+
+    /// Set if the file format comes through a pipe. Its features can then only be read after its records.
+    fn header_of_piped_file(&self) -> Option<FileHeader> {
+        if self.records.input.can_seek() { None } else { self.header }
+    }
+
     fn end_input(&mut self) {
-        if let Some(header) = self.header.filter(|_| self.failure.is_none() && self.pipe().is_some()) {
+        if self.failure.is_none()
+            && let Some(header) = self.header_of_piped_file()
+        {
             self.failure = self.contents.read_features(&mut self.records.input, &header).err();
         }
         self.phase = Phase::InputEnded;
-        self.sorter.release(u64::MAX);
+        self.sorter.release_all();
     }
 
-    /// A record without a time stays beside the one before it.
+    /// The time to sort the current record by. A record without a time stays beside the one before it.
     #[inline]
     fn current_time(&mut self) -> u64 {
-        self.read_time = self
-            .id_index
-            .time_of(&self.records.words)
-            .filter(|&time| time != 0 && time != u64::MAX)
-            .unwrap_or(self.read_time);
+        if let Some(time) = self.event_list.id_index.time_of(&self.records.words)
+            && time != 0
+            && time != u64::MAX
+        {
+            self.read_time = time;
+        }
         self.read_time
-    }
-
-    /// Reads a file through for its index, and gives that up at the first sign that it is not needed.
-    fn try_index(&mut self, header: FileHeader) -> Result<()> {
-        let (mut index, failure) = (Index::default(), self.failure.clone());
-        while self.read_record(Deadline::NEVER) == Supply::Enough {
-            if kind(self.records.words[0]) == PERFEV_RECORD_FINISHED_ROUND
-                || self.records.is_compressed
-                || self.contents.spe_type.is_some()
-            {
-                break;
-            }
-            index.push(self.current_time(), self.records.offset)?;
-        }
-        if self.phase == Phase::InputEnded && !self.records.is_compressed {
-            index.sort();
-            self.index = Some(index);
-        } else {
-            self.records.rewind(header.data_start);
-            (self.phase, self.failure, self.read_time) = (Phase::Reading, failure, 0);
-        }
-        Ok(())
-    }
-
-    /// Delivers some records: at least one, unless the input has ended or a pipe has none for now. With
-    /// `raw`, they come as they are in the file.
-    pub fn pass(&mut self, raw: bool, sink: &mut dyn Sink) -> Flow {
-        if self.phase == Phase::Fresh {
-            self.phase = Phase::Reading;
-            if let Some(header) = self.header.filter(|_| self.ordered && !raw && self.pipe().is_none()) {
-                self.try_index(header).inspect_err(|_| self.phase = Phase::Complete)?;
-            }
-        }
-        if raw {
-            self.sorter.release(u64::MAX);
-        }
-        self.is_waiting = false;
-        let mut delivered = 0;
-        while delivered < BATCH {
-            let Self { id_index, cpus, stats, delivered_time, final_losses, .. } = self;
-            let mut deliver = |time: Option<u64>, words: &[u64]| {
-                match (kind(words[0]), words) {
-                    (PERFEV_RECORD_SAMPLE, _) => {}
-                    // At its end, perf repeats the rings' losses in these, without a time.
-                    (PERFEV_RECORD_LOST_SAMPLES, &[head, lost, ..])
-                        if record::misc(head) == 0 && id_index.time_of(words) == Some(0) =>
-                    {
-                        *final_losses = final_losses.saturating_add(lost);
-                        stats.lost_kernel.fetch_max(*final_losses, Relaxed);
-                    }
-                    _ => stats.note(words),
-                }
-                if cpus
-                    .as_ref()
-                    .is_some_and(|cpus| cpu_of(id_index, words).is_some_and(|cpu| !cpus.contains(cpu)))
-                {
-                    return Ok(());
-                }
-                match time {
-                    Some(time) if time < *delivered_time => drop(stats.late.fetch_add(1, Relaxed)),
-                    Some(time) => *delivered_time = time,
-                    None => {}
-                }
-                delivered += 1;
-                sink.take(words)
-            };
-            if self.sorter.has_due() {
-                self.sorter.deliver_one(|time, words| deliver(self.ordered.then_some(time), words))?;
-            } else if let Some(index) = &mut self.index {
-                match index.next(&mut self.records.input, &mut self.records.words)? {
-                    Some(time) => deliver(Some(time), &self.records.words)?,
-                    None => self.index = None,
-                }
-            } else if self.phase != Phase::Reading {
-                self.phase = Phase::Complete;
-                break;
-            } else if std::mem::take(&mut self.has_unread) {
-                if raw
-                    || !self.ordered
-                        && self.trace.is_none()
-                        && self.records.words[0] != record::FINISHED_ROUND
-                {
-                    deliver(None, &self.records.words)?;
-                } else {
-                    self.hold()?;
-                }
-            } else {
-                let supply = self.read_record(Deadline::NOW);
-                (self.has_unread, self.is_waiting) = (supply == Supply::Enough, supply == Supply::Waiting);
-                if self.contents.is_stale || self.is_waiting {
-                    break;
-                }
-            }
-        }
-        // The consumer's decoder learns of new events between two passes.
-        if self.contents.is_stale {
-            self.publish_events();
-        }
-        Ok(())
     }
 
     /// Gives the current record to the sorter.
     #[inline]
     fn hold(&mut self) -> Result<()> {
         if kind(self.records.words[0]) == PERFEV_RECORD_FINISHED_ROUND {
-            // Trace data is written many rounds after the records of its time.
+            // Trace data is written many rounds after the records of its time, so rounds say nothing then.
             if self.trace.is_none() {
                 self.sorter.end_round();
             }
             return Ok(());
         }
         let time = self.current_time();
-        let mut samples = Vec::new();
-        if self.trace.is_none() || !self.absorb_trace(&mut samples) {
+        if self.trace.is_none() || !self.hold_trace_samples(time)? {
             self.sorter.push(time, &self.records.words)?;
         }
-        for sample in samples.chunks(synthesize::TRACE_SAMPLE_WORDS) {
-            self.sorter
-                .push(if self.ordered { sample[synthesize::TRACE_SAMPLE_TIME] } else { time }, sample)?;
-        }
         if !self.ordered {
-            self.sorter.release(u64::MAX);
+            self.sorter.release_all();
         }
         Ok(())
     }
 
-    fn absorb_trace(&mut self, samples: &mut Vec<u64>) -> bool {
+    /// Shows the current record, whose time this is, to the trace decoder. If it is trace data, this gives its
+    /// samples to the sorter and returns true.
+    fn hold_trace_samples(&mut self, time: u64) -> Result<bool> {
+        let Some(trace) = &mut self.trace else { return Ok(false) };
+        let words = &self.records.words;
         let mut counts = Vec::new();
-        let mut decoder = Decoder::new(&mut self.id_index, &mut counts, self.read_time);
-        let Some(trace) = self.trace.as_mut().filter(|_| decoder.decode(&self.records.words).is_some())
-        else {
-            return false;
-        };
+        let mut decoder = Decoder::new(&mut self.event_list.id_index, &mut counts, time);
+        if decoder.decode(words).is_none() {
+            return Ok(false);
+        }
         trace.conversion = self.contents.conversion;
-        trace.absorb(decoder.record(), &self.records.words, samples, &self.stats)
+        let mut pushed = Ok(());
+        let is_trace_data = trace.absorb_with(decoder.record(), words, &self.delivery.stats, |sample| {
+            if pushed.is_ok() {
+                pushed =
+                    self.sorter.push(if self.ordered { sample[TRACE_SAMPLE_TIME] } else { time }, sample);
+            }
+        });
+        pushed.map(|()| is_trace_data)
     }
-}
-
-/// The CPU of a sample; `None` for any other record, as every CPU's mappings matter.
-fn cpu_of(id_index: &mut IdIndex, words: &[u64]) -> Option<i32> {
-    let word = match kind(words[0]) {
-        PERFEV_RECORD_SAMPLE => id_index
-            .sampler_of(words)
-            .and_then(|evsel| id_index.evsels()[evsel as usize].layout.sample_word(PERFEV_SAMPLE_CPU))?,
-        synthesize::TRACE_SAMPLE => synthesize::TRACE_SAMPLE_CPU,
-        _ => return None,
-    };
-    words.get(word).map(|&cpu| cpu as i32)
 }

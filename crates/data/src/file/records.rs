@@ -1,150 +1,162 @@
 //! The data section, one whole record at a time, with compression undone.
 
 use super::bytes::Bytes;
-use super::input::{Input, Supply, Window};
-use super::zstd::Inflater;
-use super::{
-    MAX_SECTION_BYTES, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_FINISHED_ROUND, too_large, tool, truncated,
-};
-use crate::record::{self, kind, synthesize::push_bytes};
+use super::errors::truncated;
+use super::format::{RECORD_HEADER_BYTES, record_len, tool};
+use super::input::{Input, NO_LIMIT, Supply, Window};
+use super::zstd::Decompressor;
+use crate::record::synthesize::push_bytes;
+use crate::record::words::{FINISHED_ROUND, kind, malformed};
+use perfev_core::abi::PERFEV_RECORD_FINISHED_ROUND;
 use perfev_core::error::Result;
 use perfev_core::memory::reserve;
 use perfev_sys::Deadline;
 use std::collections::VecDeque;
+use zerocopy::IntoBytes;
 
+/// The outcome of [`copy_record`].
+enum Copied {
+    Whole {
+        len: usize,
+    },
+    /// Nothing was copied, as at least this many bytes are needed.
+    Partial {
+        needed: usize,
+    },
+}
+
+/// Copies the record that `bytes` starts with, if all of it is there.
+#[inline]
+fn copy_record(bytes: &[u8], words: &mut Vec<u64>) -> Result<Copied> {
+    let len = record_len(bytes)?;
+    let Some(record) = bytes.get(..len) else { return Ok(Copied::Partial { needed: len }) };
+    words.clear();
+    reserve(words, len / 8 + 1, "a record")?;
+    push_bytes(words, record, false);
+    Ok(Copied::Whole { len })
+}
+
+/// The records inside COMPRESSED records.
+#[derive(Default)]
+struct CompressedRecords {
+    decompressor: Decompressor,
+    decompressed: Window,
+    /// How many decompressed bytes have been taken.
+    taken: u64,
+    /// The values of `taken` at which a round ends.
+    round_ends: VecDeque<u64>,
+}
+
+impl CompressedRecords {
+    /// perf does not compress FINISHED_ROUND, so it arrives before the last records of its round have left the
+    /// decompressor. It is put off until they must have.
+    fn end_round(&mut self) {
+        let end = self.taken + self.decompressed.get().len() as u64 + self.decompressor.withheld();
+        if self.round_ends.back() != Some(&end) {
+            self.round_ends.push_back(end);
+        }
+    }
+
+    /// Copies the next record into `words`. False if that needs more input.
+    fn next(&mut self, words: &mut Vec<u64>, input_ended: bool) -> Result<bool> {
+        if self.round_ends.front().is_some_and(|&end| end <= self.taken) {
+            self.round_ends.pop_front();
+            words.clear();
+            words.push(FINISHED_ROUND);
+            return Ok(true);
+        }
+        loop {
+            if let Copied::Whole { len } = copy_record(self.decompressed.get(), words)? {
+                self.decompressed.consume(len);
+                self.taken += len as u64;
+                return Ok(true);
+            }
+            if !self.decompressor.decompress(&mut self.decompressed, input_ended)? {
+                return Ok(false);
+            }
+        }
+    }
+}
+
+/// A recording's records, in the order of the file.
 pub struct Records {
     pub input: Input,
     /// The current record, padded to whole words.
     pub words: Vec<u64>,
     /// Where it starts in the file.
     pub offset: u64,
+    /// Whether a COMPRESSED record has been seen.
     pub is_compressed: bool,
-    inflater: Inflater,
-    inflated: Window,
-    /// How many inflated bytes have been taken, and at which counts a round ends.
-    inflated_taken: u64,
-    round_ends: VecDeque<u64>,
-}
-
-/// The length of the record that `bytes` starts with, with its payload. If `bytes` is too short to tell,
-/// the length that would tell.
-#[inline]
-pub fn record_len(bytes: &[u8]) -> Result<usize> {
-    let mut from = Bytes(bytes);
-    let Some(head) = from.u64() else { return Ok(8) };
-    let (payload, shortest) = match kind(head) {
-        PERFEV_RECORD_AUXTRACE => (from.u64(), 8 * record::AUXTRACE_WORDS),
-        tool::TRACING_DATA => (from.u32().map(u64::from), 12),
-        record::synthesize::TRACE_SAMPLE => return Err(record::malformed(head)), // only the library makes these
-        _ => (None, 8),
-    };
-    match payload.unwrap_or(0) {
-        _ if record::size(head) < shortest => Err(record::malformed(head)),
-        payload if payload > MAX_SECTION_BYTES => Err(too_large("one record's payload", payload)),
-        payload => Ok(record::size(head) + payload as usize),
-    }
-}
-
-/// Copies the record that `bytes` starts with, if it is there whole. Either way, returns its length.
-#[inline]
-fn copy_record(bytes: &[u8], words: &mut Vec<u64>) -> Result<(usize, bool)> {
-    let len = record_len(bytes)?;
-    if let Some(record) = bytes.get(..len) {
-        words.clear();
-        reserve(words, len / 8 + 1, "a record")?;
-        push_bytes(words, record, false);
-    }
-    Ok((len, len <= bytes.len()))
+    compressed: CompressedRecords,
 }
 
 impl Records {
+    /// `input` must be at the first record.
     pub fn new(input: Input) -> Self {
-        let (words, inflater, inflated, round_ends) = Default::default();
         Self {
             input,
-            words,
+            words: Vec::new(),
             offset: 0,
             is_compressed: false,
-            inflater,
-            inflated,
-            inflated_taken: 0,
-            round_ends,
+            compressed: CompressedRecords::default(),
         }
     }
 
+    /// Starts again, from the first record, which is at `offset`. Only for a file.
     pub fn rewind(&mut self, offset: u64) {
         self.input.seek(offset);
-        (self.is_compressed, self.inflater, self.inflated, self.inflated_taken, self.round_ends) =
-            Default::default();
+        self.is_compressed = false;
+        self.compressed = CompressedRecords::default();
     }
 
     /// Makes the next record the current one, if there is enough input.
     #[inline]
     pub fn advance(&mut self, deadline: Deadline) -> Result<Supply> {
         loop {
-            if self.is_compressed && self.next_inflated(false)? {
+            if self.is_compressed && self.compressed.next(&mut self.words, false)? {
                 return Ok(Supply::Enough);
             }
             self.offset = self.input.position();
-            let (len, is_whole) = copy_record(self.input.available(), &mut self.words)
+            let copied = copy_record(self.input.available(), &mut self.words)
                 .map_err(|error| error.within(&format!("at byte {}", self.offset)))?;
-            if !is_whole {
-                match self.input.need(len, deadline)? {
+            let len = match copied {
+                Copied::Whole { len } => len,
+                Copied::Partial { needed } => match self.input.need(needed, deadline)? {
                     Supply::Enough => continue,
                     Supply::Waiting => return Ok(Supply::Waiting),
-                    Supply::Exhausted => return self.finish(),
-                }
-            }
+                    Supply::Exhausted => return self.advance_at_end(),
+                },
+            };
             self.input.window.consume(len);
             match kind(self.words[0]) {
-                tool::COMPRESSED | tool::COMPRESSED2 => self.feed_inflater(len)?,
-                PERFEV_RECORD_FINISHED_ROUND if self.is_compressed => {
-                    let end =
-                        self.inflated_taken + self.inflated.get().len() as u64 + self.inflater.withheld();
-                    self.round_ends.extend((self.round_ends.back() != Some(&end)).then_some(end));
-                }
+                tool::COMPRESSED | tool::COMPRESSED2 => self.feed_decompressor(len)?,
+                PERFEV_RECORD_FINISHED_ROUND if self.is_compressed => self.compressed.end_round(),
                 _ => return Ok(Supply::Enough),
             }
         }
     }
 
-    fn feed_inflater(&mut self, len: usize) -> Result<()> {
-        use zerocopy::IntoBytes;
-        let mut from = Bytes(&self.words.as_bytes()[8..len]);
-        let compressed = if kind(self.words[0]) == tool::COMPRESSED {
-            Some(from.0)
-        } else {
-            from.u64().and_then(|len| from.take(len))
-        };
+    /// Passes on the payload of the current record, which is `len` bytes long.
+    fn feed_decompressor(&mut self, len: usize) -> Result<()> {
         self.is_compressed = true;
-        self.inflater.feed(compressed.ok_or_else(|| record::malformed(self.words[0]))?)
+        let head = self.words[0];
+        let mut from = Bytes::new(&self.words.as_bytes()[RECORD_HEADER_BYTES..len]);
+        let payload = if kind(head) == tool::COMPRESSED {
+            from.rest()
+        } else {
+            // COMPRESSED2 is padded, so it gives the payload's length.
+            from.u64().and_then(|len| from.take(len)).ok_or_else(|| malformed(head))?
+        };
+        self.compressed.decompressor.feed(payload)
     }
 
-    fn next_inflated(&mut self, is_last: bool) -> Result<bool> {
-        if self.round_ends.front().is_some_and(|&end| end <= self.inflated_taken) {
-            self.round_ends.pop_front();
-            self.words.clear();
-            self.words.push(record::FINISHED_ROUND);
-            return Ok(true);
-        }
-        loop {
-            if let (len, true) = copy_record(self.inflated.get(), &mut self.words)? {
-                self.inflated.consume(len);
-                self.inflated_taken += len as u64;
-                return Ok(true);
-            }
-            if !self.inflater.inflate(&mut self.inflated, is_last)? {
-                return Ok(false);
-            }
-        }
-    }
-
-    fn finish(&mut self) -> Result<Supply> {
-        if self.is_compressed && self.next_inflated(true)? {
+    /// As [`Records::advance`], once the input has ended. Only the decompressor can still have records.
+    fn advance_at_end(&mut self) -> Result<Supply> {
+        if self.is_compressed && self.compressed.next(&mut self.words, true)? {
             return Ok(Supply::Enough);
         }
-        let is_short = self.input.limit != u64::MAX && self.input.position() < self.input.limit;
-        if is_short || !self.input.available().is_empty() || !self.inflated.get().is_empty() {
+        let is_short = self.input.limit != NO_LIMIT && self.input.position() < self.input.limit;
+        if is_short || !self.input.available().is_empty() || !self.compressed.decompressed.get().is_empty() {
             return Err(truncated(&format!("at byte {}, after its last whole record", self.offset)));
         }
         Ok(Supply::Exhausted)

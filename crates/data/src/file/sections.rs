@@ -1,167 +1,221 @@
 //! What a writer says about its events and its machine.
 
 use super::bytes::{Put, built};
-use super::{
+use super::format::{feature, tool};
+use super::source::Source;
+use super::tracing;
+use crate::record::words::header;
+use perfev_core::abi::{
     PERFEV_EVENT_SUBSTITUTED, PERFEV_EVENT_USER_ONLY, PERFEV_FEATURE_ARCH, PERFEV_FEATURE_CMDLINE,
     PERFEV_FEATURE_CPUDESC, PERFEV_FEATURE_HOSTNAME, PERFEV_FEATURE_OSRELEASE, PERFEV_SAMPLE_BRANCH_STACK,
-    PERFEV_SAMPLE_READ, TimeConversion, feature, tool, tracing,
+    PERFEV_SAMPLE_READ,
 };
 use perfev_core::uapi::{Attr, FORMAT_ID, TYPE_TRACEPOINT};
 use perfev_events::host::Host;
-use perfev_events::{Events, Part, name_of};
-use perfev_sys::process;
+use perfev_events::{Event, Events, Part, name_of};
+use perfev_sys::{TimeConversion, process};
 use std::collections::BTreeMap;
 use zerocopy::IntoBytes;
 
+/// These describe how a recording was stored, and would be untrue of a copy.
+const NOT_COPIED: [u32; 4] = [feature::BUILD_ID, feature::AUXTRACE, feature::DIR_FORMAT, feature::COMPRESSED];
+
+/// Feature sections, by their ids.
+pub type FeatureSections = BTreeMap<u32, Vec<u8>>;
+
+/// Names one part of one event, by their indices.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartIndex {
+    event: usize,
+    part: usize,
+}
+
 /// One attr, as it is stored.
-pub struct Stored {
-    /// The event, and which of its parts.
-    pub place: (usize, usize),
+pub struct StoredAttr {
+    pub index: PartIndex,
     pub name: String,
     pub attr: Vec<u8>,
     pub ids: Vec<u64>,
 }
 
-/// The parts that were opened. Auxiliary ones come last, so that events keep their indices.
-fn opened_parts(events: &Events, live: bool) -> Vec<(usize, &Part)> {
-    let all = events
-        .list
-        .iter()
-        .enumerate()
-        .flat_map(|(index, event)| event.parts.iter().map(move |part| (index, part)));
-    let mut parts: Vec<(usize, &Part)> = all.filter(|(_, part)| !live || !part.ids.is_empty()).collect();
-    parts.sort_by_key(|(_, part)| part.auxiliary);
+/// A part that gets an attr in the recording.
+struct OpenedPart<'a> {
+    index: PartIndex,
+    event: &'a Event,
+    part: &'a Part,
+}
+
+/// Auxiliary parts come last, so that the events keep their indices.
+fn opened_parts(events: &Events, is_live: bool) -> Vec<OpenedPart<'_>> {
+    let mut parts = Vec::new();
+    for (event_index, event) in events.list.iter().enumerate() {
+        for (part_index, part) in event.parts.iter().enumerate() {
+            if !is_live || !part.ids.is_empty() {
+                parts.push(OpenedPart {
+                    index: PartIndex { event: event_index, part: part_index },
+                    event,
+                    part,
+                });
+            }
+        }
+    }
+    parts.sort_unstable_by_key(|opened| (opened.part.auxiliary, opened.index));
     parts
 }
 
-/// An older perf refuses an attr that is longer than its own, or has a bit that it does not know, so nothing
-/// is stored that no reader needs.
-pub fn stored_attrs(events: &Events, live: bool) -> Vec<Stored> {
-    let parts = opened_parts(events, live);
-    let carries_counts = parts.iter().any(|(_, part)| part.attr.sample_type & PERFEV_SAMPLE_READ != 0);
-    let len = parts.iter().map(|(_, part)| part.attr.shortest_size()).max().unwrap_or(Attr::MIN_BYTES);
-    let store = |&(index, part): &(usize, &Part)| {
+fn any_samples(parts: &[OpenedPart<'_>], field: u64) -> bool {
+    parts.iter().any(|opened| opened.part.attr.sample_type & field != 0)
+}
+
+/// The attrs to write for a source's events, as they are now.
+pub fn stored_attrs(source: &Source) -> Vec<StoredAttr> {
+    store(&opened_parts(&source.events.lock(), source.is_live()), source.is_live())
+}
+
+/// An older perf refuses an attr that is longer than its own, or has a bit that it does not know. So nothing is
+/// stored that no reader needs.
+fn store(parts: &[OpenedPart<'_>], is_live: bool) -> Vec<StoredAttr> {
+    let needs_read_format = !is_live || any_samples(parts, PERFEV_SAMPLE_READ);
+    let len = parts.iter().map(|opened| opened.part.attr.shortest_size()).max().unwrap_or(Attr::MIN_BYTES);
+    let store_one = |&OpenedPart { index, event, part }: &OpenedPart<'_>| {
         let mut attr = Attr { size: len as u32, ..part.attr };
-        if live && !carries_counts {
+        if !needs_read_format {
             attr.read_format = FORMAT_ID;
         }
         if part.probe.is_some() {
-            attr.config1 = 0; // an address in this process
+            // It is an address in this process.
+            attr.config1 = 0;
         }
-        // A name that the numbers do not live up to would mislead whoever reads the file.
-        let is_as_named = !events.list[index].has(PERFEV_EVENT_SUBSTITUTED | PERFEV_EVENT_USER_ONLY)
-            || attr.kind >= TYPE_TRACEPOINT;
-        let name =
-            if part.auxiliary || !is_as_named { name_of(&attr) } else { events.list[index].name.clone() };
-        let number = events.list[index].parts.iter().position(|other| std::ptr::eq(other, part));
-        Stored {
-            place: (index, number.unwrap_or(0)),
-            name,
-            attr: attr.as_bytes()[..len].to_vec(),
-            ids: part.ids.clone(),
-        }
+        // After a compromise, the event's own name would mislead whoever reads the file.
+        let is_as_named =
+            !event.has(PERFEV_EVENT_SUBSTITUTED | PERFEV_EVENT_USER_ONLY) || attr.kind >= TYPE_TRACEPOINT;
+        let name = if part.auxiliary || !is_as_named { name_of(&attr) } else { event.name.clone() };
+        StoredAttr { index, name, attr: attr.as_bytes()[..len].to_vec(), ids: part.ids.clone() }
     };
-    parts.iter().map(store).collect()
+    parts.iter().map(store_one).collect()
 }
 
-/// The features that describe the events.
-pub fn of_events(events: &Events, live: bool, features: &mut BTreeMap<u32, Vec<u8>>) {
-    let (stored, parts) = (stored_attrs(events, live), opened_parts(events, live));
-    let mut described = built(|out| {
-        out.u32(stored.len() as u32).u32(stored.first().map_or(0, |first| first.attr.len() as u32))
-    });
-    for Stored { name, attr, ids, .. } in &stored {
-        described.bytes(attr).u32(ids.len() as u32).string(name.as_bytes()).bytes(ids.as_bytes());
+/// The features that describe a source's events and its machine.
+pub fn features_of(source: &Source) -> FeatureSections {
+    let events = source.events.lock();
+    let mut features = match &source.features {
+        Some(recorded) => (0..feature::COUNT)
+            .filter(|id| !NOT_COPIED.contains(id))
+            .filter_map(|id| Some((id, recorded.get(id)?.to_vec())))
+            .collect(),
+        None => features_of_machine(&events),
+    };
+    let parts = opened_parts(&events, source.is_live());
+    features.insert(feature::EVENT_DESC, event_desc(&store(&parts, source.is_live())));
+    features.remove(&feature::GROUP_DESC);
+    if let Some(groups) = group_desc(&parts) {
+        features.insert(feature::GROUP_DESC, groups);
     }
-    features.insert(feature::EVENT_DESC, described);
-    // perf takes a group to be a run of attrs, which one that is split by core type is not.
-    let own: Vec<usize> = parts.iter().filter(|(_, part)| !part.auxiliary).map(|&(index, _)| index).collect();
-    let (mut groups, mut count, mut first) = (Vec::new(), 0, 0);
-    for run in own.chunk_by(|&a, &b| events.list[a].leader == events.list[b].leader) {
-        if run.len() > 1
-            && run
-                .iter()
-                .all(|&index| events.list[index].parts.iter().filter(|part| !part.auxiliary).count() == 1)
-        {
+    if any_samples(&parts, PERFEV_SAMPLE_BRANCH_STACK) {
+        features.insert(feature::BRANCH_STACK, Vec::new());
+    }
+    features
+}
+
+fn event_desc(stored: &[StoredAttr]) -> Vec<u8> {
+    let mut out = Vec::new();
+    out.u32(stored.len() as u32).u32(stored.first().map_or(0, |first| first.attr.len() as u32));
+    for StoredAttr { name, attr, ids, .. } in stored {
+        out.bytes(attr).u32(ids.len() as u32).string(name.as_bytes()).bytes(ids.as_bytes());
+    }
+    out
+}
+
+/// perf takes a group to be a run of attrs. One that is split by core type is no such run, and is left out.
+fn group_desc(parts: &[OpenedPart<'_>]) -> Option<Vec<u8>> {
+    let is_unsplit =
+        |opened: &OpenedPart<'_>| opened.event.parts.iter().filter(|part| !part.auxiliary).count() == 1;
+    let main_parts = &parts[..parts.partition_point(|opened| !opened.part.auxiliary)];
+    let mut groups = Vec::new();
+    let mut count = 0;
+    let mut first = 0;
+    for run in main_parts.chunk_by(|a, b| a.event.leader == b.event.leader) {
+        if run.len() > 1 && run.iter().all(is_unsplit) {
             groups.string(b"{anon_group}").u32(first).u32(run.len() as u32);
             count += 1;
         }
         first += run.len() as u32;
     }
-    features.remove(&feature::GROUP_DESC);
-    features.extend((count != 0).then(|| (feature::GROUP_DESC, built(|out| out.u32(count).bytes(&groups)))));
-    if parts.iter().any(|(_, part)| part.attr.sample_type & PERFEV_SAMPLE_BRANCH_STACK != 0) {
-        features.insert(feature::BRANCH_STACK, Vec::new());
-    }
+    (count != 0).then(|| built(|out| out.u32(count).bytes(&groups)))
 }
 
 /// The features that describe the machine of a live monitor.
-pub fn of_machine(events: &Events) -> BTreeMap<u32, Vec<u8>> {
-    let host: &Host = &events.host;
+fn features_of_machine(events: &Events) -> FeatureSections {
+    let host = &events.host;
     let [host_name, release, architecture] = process::system_names();
     let model = host.keyed_value("/proc/cpuinfo", "model name").unwrap_or_else(|| architecture.clone());
-    let version = concat!("libperfev ", env!("CARGO_PKG_VERSION")).to_owned();
-    let texts = [
-        (PERFEV_FEATURE_HOSTNAME, host_name),
-        (PERFEV_FEATURE_OSRELEASE, release),
-        (feature::VERSION, version),
-        (PERFEV_FEATURE_ARCH, architecture),
-        (PERFEV_FEATURE_CPUDESC, model),
-    ];
-    let mut features =
-        BTreeMap::from_iter(texts.iter().map(|(id, text)| (*id, built(|out| out.string(text.as_bytes())))));
-    let possible = host.present_cpus().as_slice().last().map_or(1, |last| last + 1);
-    features.insert(
-        feature::NRCPUS,
-        built(|out| out.u32(possible as u32).u32(host.online_cpus().as_slice().len() as u32)),
-    );
+    let possible_cpus = host.present_cpus().as_slice().last().map_or(1, |last| last + 1);
+    let online_cpus = host.online_cpus().as_slice().len();
     let memory_kib =
         host.keyed_value("/proc/meminfo", "MemTotal").and_then(|text| text.split(' ').next()?.parse().ok());
-    features.insert(feature::TOTAL_MEM, built(|out| out.u64(memory_kib.unwrap_or(0))));
-    let command_line = Host::default().bytes("/proc/self/cmdline").unwrap_or_default();
-    let words: Vec<&[u8]> =
-        command_line.strip_suffix(&[0]).unwrap_or(&command_line).split(|&byte| byte == 0).collect();
-    features.insert(
-        PERFEV_FEATURE_CMDLINE,
-        built(|out| words.iter().fold(out.u32(words.len() as u32), |out, word| out.string(word))),
-    );
-    let pmus: Vec<_> =
-        host.pmu_names().unwrap_or_default().iter().filter_map(|name| host.pmu(name).ok()?).collect();
-    if !pmus.is_empty() {
-        let mappings = built(|out| {
-            pmus.iter().fold(out.u32(pmus.len() as u32), |out, pmu| {
-                out.u32(pmu.type_number).string(pmu.name.as_bytes())
-            })
-        });
+    let text = |text: &str| built(|out| out.string(text.as_bytes()));
+    let mut features = FeatureSections::from([
+        (PERFEV_FEATURE_HOSTNAME, text(&host_name)),
+        (PERFEV_FEATURE_OSRELEASE, text(&release)),
+        (feature::VERSION, text(concat!("libperfev ", env!("CARGO_PKG_VERSION")))),
+        (PERFEV_FEATURE_ARCH, text(&architecture)),
+        (PERFEV_FEATURE_CPUDESC, text(&model)),
+        (feature::NRCPUS, built(|out| out.u32(possible_cpus as u32).u32(online_cpus as u32))),
+        (feature::TOTAL_MEM, built(|out| out.u64(memory_kib.unwrap_or(0)))),
+        (PERFEV_FEATURE_CMDLINE, command_line()),
+    ]);
+    if let Some(mappings) = pmu_mappings(host) {
         features.insert(feature::PMU_MAPPINGS, mappings);
     }
-    features.extend(tracing::build(events).map(|section| (feature::TRACING_DATA, section)));
+    if let Some(tracing_data) = tracing::build(events) {
+        features.insert(feature::TRACING_DATA, tracing_data);
+    }
     features
 }
 
-/// The records that perf needs before it can decode a live monitor's SPE trace.
-pub fn trace_preamble(events: &Events, conversion: Option<TimeConversion>) -> Vec<u64> {
+/// That of this process.
+fn command_line() -> Vec<u8> {
+    let bytes = Host::default().bytes("/proc/self/cmdline").unwrap_or_default();
+    let arguments = bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0);
+    let mut out = Vec::new();
+    out.u32(arguments.clone().count() as u32);
+    for argument in arguments {
+        out.string(argument);
+    }
+    out
+}
+
+fn pmu_mappings(host: &Host) -> Option<Vec<u8>> {
+    let pmus: Vec<_> =
+        host.pmu_names().unwrap_or_default().iter().filter_map(|name| host.pmu(name).ok()?).collect();
+    if pmus.is_empty() {
+        return None;
+    }
+    let mut out = Vec::new();
+    out.u32(pmus.len() as u32);
+    for pmu in &pmus {
+        out.u32(pmu.type_number).string(pmu.name.as_bytes());
+    }
+    Some(out)
+}
+
+/// The records that perf needs before it can decode a live monitor's SPE trace. Empty if it has none.
+pub fn trace_preamble(source: &Source) -> Vec<u64> {
+    let events = source.events.lock();
     let Some(spe) = events.list.iter().flat_map(|event| &event.parts).find(|part| part.is_spe()) else {
         return Vec::new();
     };
-    // Without this record perf divides by zero, so ticks stand for nanoseconds if nothing better is known.
+    // Without a TIME_CONV perf divides by zero, so ticks stand for nanoseconds if nothing better is known.
     let TimeConversion { shift, mult, zero, cycles, mask } =
-        conversion.unwrap_or(TimeConversion { mult: 1, ..TimeConversion::default() });
-    let mut words = vec![
-        crate::record::header(tool::TIME_CONV, 0, 56),
-        shift,
-        mult,
-        zero,
-        cycles,
-        mask,
-        1 | u64::from(mask != 0) << 8,
-    ];
-    let has_a_ring_for_each_cpu = 1;
-    words.extend([
-        crate::record::header(tool::AUXTRACE_INFO, 0, 32),
-        tool::TRACE_ARM_SPE.into(),
-        spe.attr.kind.into(),
-        has_a_ring_for_each_cpu,
-    ]);
+        source.conversion.unwrap_or(TimeConversion { mult: 1, ..TimeConversion::default() });
+    let capabilities = tool::CAP_USER_TIME_ZERO | if mask != 0 { tool::CAP_USER_TIME_SHORT } else { 0 };
+    let per_cpu_mmaps = 1;
+    let mut words = Vec::new();
+    let mut put_record = |kind: u32, body: &[u64]| {
+        words.push(header(kind, 0, 8 * (1 + body.len())));
+        words.extend_from_slice(body);
+    };
+    put_record(tool::TIME_CONV, &[shift, mult, zero, cycles, mask, capabilities]);
+    put_record(tool::AUXTRACE_INFO, &[tool::TRACE_ARM_SPE.into(), spe.attr.kind.into(), per_cpu_mmaps]);
     words
 }

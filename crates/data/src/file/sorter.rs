@@ -1,81 +1,113 @@
 //! Time order for a recording, in as little memory as its rounds allow.
 //!
-//! A writer ends a round when it has been through all of its rings. A record can be older than others of
-//! the round before its own, but hardly older than those of the round before that.
+//! A writer ends a round when it has been through all of its rings. A record can be older than records of the
+//! previous round, but is rarely older than those of the round before that. So the end of a round releases
+//! what is no newer than the newest record of two rounds earlier.
 
-use crate::Flow;
-use crate::record;
+use crate::record::words;
+use crate::sink::Flow;
 use perfev_core::error::Result;
-use perfev_core::memory::reserve;
+use perfev_core::memory::{self, reserve};
 
-/// Past this many words, the older half goes, in order or not.
+/// When more words than this are held, the older half of the records is released, in order or not.
 const MAX_HELD_WORDS: usize = 32 << 20;
+const WHAT: &str = "the records being sorted";
 
+/// A record that is held.
+#[derive(Clone, Copy)]
+struct Entry {
+    time: u64,
+    /// Where it starts in `Sorter::words`. Among records of one time, this is the order of arrival.
+    at: usize,
+}
+
+/// Holds copies of records until they are due.
 #[derive(Default)]
 pub struct Sorter {
+    /// The records, end to end.
     words: Vec<u64>,
+    /// How many of those words belong to records that have been delivered.
+    delivered_words: usize,
+    /// What [`Sorter::compact`] copies into. It is kept for its capacity.
     spare: Vec<u64>,
-    /// A time, and a place in `words`.
-    entries: Vec<(u64, usize)>,
+    /// Those before `next` have been delivered, and those from there up to `due` are due.
+    entries: Vec<Entry>,
     next: usize,
     due: usize,
+    /// The newest time seen: so far, at the end of the last round, and at the end of the round before it.
     newest: u64,
-    /// `newest` as of the ends of the last two rounds, the earlier first.
-    round_ends: [u64; 2],
+    newest_of_last_round: u64,
+    newest_of_round_before: u64,
 }
 
 impl Sorter {
     #[inline]
     pub fn push(&mut self, time: u64, record: &[u64]) -> Result<()> {
-        reserve(&mut self.words, record.len(), "the records being sorted")?;
-        reserve(&mut self.entries, 1, "the records being sorted")?;
-        self.entries.push((time, self.words.len()));
+        reserve(&mut self.words, record.len(), WHAT)?;
+        memory::push(&mut self.entries, Entry { time, at: self.words.len() }, WHAT)?;
         self.words.extend_from_slice(record);
         self.newest = self.newest.max(time);
         if self.words.len() > MAX_HELD_WORDS && !self.has_due() {
-            self.release(0);
-            self.due = self.entries.len().div_ceil(2);
+            self.sort();
+            self.due = self.next + (self.entries.len() - self.next).div_ceil(2);
         }
         Ok(())
     }
 
     pub fn end_round(&mut self) {
-        let [bound, last] = self.round_ends;
-        self.round_ends = [last, self.newest];
-        self.release(bound);
+        self.release_up_to(self.newest_of_round_before);
+        self.newest_of_round_before = self.newest_of_last_round;
+        self.newest_of_last_round = self.newest;
     }
 
-    /// Makes the records up to `bound` due.
-    pub fn release(&mut self, bound: u64) {
-        let waiting = &mut self.entries[self.next..];
-        waiting.sort_by_key(|entry| entry.0);
-        self.due = self.next + waiting.partition_point(|entry| entry.0 <= bound);
+    pub fn release_all(&mut self) {
+        self.release_up_to(u64::MAX);
     }
 
+    fn release_up_to(&mut self, time: u64) {
+        self.sort();
+        self.due = self.next + self.entries[self.next..].partition_point(|entry| entry.time <= time);
+    }
+
+    /// A stable sort would allocate, and could not report that memory has run out.
+    fn sort(&mut self) {
+        self.entries[self.next..]
+            .sort_unstable_by_key(|entry| u128::from(entry.time) << 64 | entry.at as u128);
+    }
+
+    #[inline]
     pub fn has_due(&self) -> bool {
         self.next < self.due
     }
 
-    /// Gives `sink` the next record that is due, and its time.
+    /// Gives `sink` the time and the words of the next record that is due.
     #[inline]
     pub fn deliver_one(&mut self, sink: impl FnOnce(u64, &[u64]) -> Flow) -> Flow {
-        let (time, at) = self.entries[self.next];
+        let Entry { time, at } = self.entries[self.next];
+        let record = words::first(&self.words[at..]);
         self.next += 1;
-        let flow = sink(time, record::first(&self.words[at..]));
+        self.delivered_words += record.len();
+        let flow = sink(time, record);
         if !self.has_due() {
-            self.compact();
+            self.compact()?;
         }
         flow
     }
 
-    fn compact(&mut self) {
-        self.entries.drain(..self.next);
-        (self.next, self.due) = (0, 0);
+    /// Drops the records that have been delivered. If that fails, nothing has changed.
+    fn compact(&mut self) -> Result<()> {
         self.spare.clear();
-        for (_, at) in &mut self.entries {
-            let record = record::first(&self.words[std::mem::replace(at, self.spare.len())..]);
+        reserve(&mut self.spare, self.words.len() - self.delivered_words, WHAT)?;
+        self.entries.drain(..self.next);
+        self.next = 0;
+        self.due = 0;
+        self.delivered_words = 0;
+        for entry in &mut self.entries {
+            let record = words::first(&self.words[entry.at..]);
+            entry.at = self.spare.len();
             self.spare.extend_from_slice(record);
         }
         std::mem::swap(&mut self.words, &mut self.spare);
+        Ok(())
     }
 }

@@ -1,111 +1,139 @@
 //! The records of `perf record -z`: one zstd frame, spread over COMPRESSED records and never closed.
 
-use super::input::Window;
-use perfev_core::error::{Error, Result};
-
+#[cfg(not(feature = "zstd"))]
+pub use absent::Decompressor;
 #[cfg(feature = "zstd")]
-pub use decoder::Inflater;
+pub use present::Decompressor;
 
+/// For a build without zstd.
 #[cfg(not(feature = "zstd"))]
-#[derive(Default)]
-pub struct Inflater;
+mod absent {
+    use crate::file::input::Window;
+    use perfev_core::error::{Error, Result};
 
-#[cfg(not(feature = "zstd"))]
-impl Inflater {
-    pub fn feed(&mut self, _compressed: &[u8]) -> Result<()> {
-        Err(Error::left_out("zstd").within("the recording was compressed by `perf record -z`"))
-    }
+    /// Refuses compressed data.
+    #[derive(Default)]
+    pub struct Decompressor {}
 
-    pub fn inflate(&mut self, _out: &mut Window, _is_last: bool) -> Result<bool> {
-        Ok(false)
-    }
+    impl Decompressor {
+        pub fn feed(&mut self, _compressed: &[u8]) -> Result<()> {
+            Err(Error::left_out("zstd").within("the recording was compressed by `perf record -z`"))
+        }
 
-    pub fn withheld(&self) -> u64 {
-        0
+        pub fn withheld(&self) -> u64 {
+            0
+        }
+
+        pub fn decompress(&mut self, _out: &mut Window, _input_ended: bool) -> Result<bool> {
+            Ok(false)
+        }
     }
 }
 
+/// For a build with zstd. The layouts are those of RFC 8878.
 #[cfg(feature = "zstd")]
-mod decoder {
-    use super::{Error, Result, Window};
+mod present {
+    use crate::file::input::Window;
+    use perfev_core::error::{Error, Result};
     use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
     use std::io::Read;
 
     /// That of zstd's highest level.
     const MAX_WINDOW_BYTES: u64 = 128 << 20;
     const LONGEST_FRAME_HEADER: usize = 18;
-    const EMPTY_LAST_BLOCK: [u8; 3] = [1, 0, 0];
+    /// Within a frame's header.
+    const WINDOW_DESCRIPTOR_AT: usize = 5;
+    const BLOCK_HEADER_BYTES: usize = 3;
+    /// An empty last block, and four zeros in case the frame has a checksum.
+    const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 
-    #[derive(Default)]
-    pub struct Inflater {
-        compressed: Window,
-        /// With its window's size.
-        frame: Option<(Box<FrameDecoder>, u64)>,
+    /// The frame that is being decoded.
+    struct Frame {
+        decoder: Box<FrameDecoder>,
+        window_bytes: u64,
     }
 
-    fn corrupt<T>(_: T) -> Error {
+    /// Takes the payloads of COMPRESSED records, and gives the bytes that they hold.
+    #[derive(Default)]
+    pub struct Decompressor {
+        compressed: Window,
+        frame: Option<Frame>,
+    }
+
+    fn corrupt<Cause>(_: Cause) -> Error {
         Error::format("the recording's compressed data is corrupt")
     }
 
-    /// The length of the block that `bytes` starts with, if it is there whole.
-    fn whole_block(bytes: &[u8]) -> Option<usize> {
-        const REPEATED_BYTE: u32 = 1;
-        let &[low, middle, high] = bytes.first_chunk()?;
-        let header = u32::from_le_bytes([low, middle, high, 0]);
-        Some(3 + if header >> 1 & 3 == REPEATED_BYTE { 1 } else { header as usize >> 3 })
-            .filter(|&len| len <= bytes.len())
+    fn window_bytes(descriptor: u8) -> u64 {
+        const MIN_WINDOW_LOG: u8 = 10;
+        let exponent = descriptor >> 3;
+        let mantissa = descriptor & 0b111;
+        let base = 1u64 << (MIN_WINDOW_LOG + exponent);
+        base + base / 8 * u64::from(mantissa)
     }
 
-    impl Inflater {
+    fn starts_with_whole_block(bytes: &[u8]) -> bool {
+        const RLE_BLOCK: u32 = 1;
+        let Some(&[low, middle, high]) = bytes.first_chunk::<BLOCK_HEADER_BYTES>() else { return false };
+        let header = u32::from_le_bytes([low, middle, high, 0]);
+        let block_type = header >> 1 & 0b11;
+        let block_size = header as usize >> 3;
+        let content_len = if block_type == RLE_BLOCK { 1 } else { block_size };
+        BLOCK_HEADER_BYTES + content_len <= bytes.len()
+    }
+
+    impl Decompressor {
         pub fn feed(&mut self, compressed: &[u8]) -> Result<()> {
-            self.compressed
-                .extend_with(compressed.len(), |room| {
-                    Ok((room.copy_from_slice(compressed), compressed.len()).1)
-                })
-                .map(drop)
+            self.compressed.extend_with(compressed.len(), |into| {
+                into.copy_from_slice(compressed);
+                Ok(compressed.len())
+            })?;
+            Ok(())
         }
 
-        /// At most this much is decoded but not yet given out: the decoder keeps its window to itself.
+        /// At most this much is decoded but not yet given out, as the decoder holds back its window.
         pub fn withheld(&self) -> u64 {
-            self.frame.as_ref().map_or(0, |frame| frame.1)
+            self.frame.as_ref().map_or(0, |frame| frame.window_bytes)
         }
 
-        /// Decodes one block, so that a small file cannot fill memory. False if that needs more input.
-        pub fn inflate(&mut self, out: &mut Window, is_last: bool) -> Result<bool> {
+        /// Decodes only one block, so that a small file cannot fill memory. False if that needs more input.
+        pub fn decompress(&mut self, out: &mut Window, input_ended: bool) -> Result<bool> {
+            let Some(Frame { decoder, .. }) = &mut self.frame else { return self.start_frame() };
             let mut input = self.compressed.get();
             let before = input.len();
-            let Some((frame, _)) = &mut self.frame else {
-                if before < LONGEST_FRAME_HEADER {
-                    return Ok(false);
-                }
-                let base = 1u64 << (10 + (input[5] >> 3));
-                let (mut frame, window) =
-                    (Box::new(FrameDecoder::new()), base + base / 8 * u64::from(input[5] & 7));
-                frame.set_max_window_size(MAX_WINDOW_BYTES);
-                frame.init(&mut input).map_err(corrupt)?;
+            if starts_with_whole_block(input) {
+                decoder.decode_blocks(&mut input, BlockDecodingStrategy::UptoBlocks(1)).map_err(corrupt)?;
                 self.compressed.consume(before - input.len());
-                self.frame = Some((frame, window));
-                return Ok(true);
-            };
-            match whole_block(input) {
-                Some(_) => {
-                    frame.decode_blocks(&mut input, BlockDecodingStrategy::UptoBlocks(1)).map_err(corrupt)?
-                }
-                // Closing the frame makes the decoder give up its window. The zeros stand in for a checksum.
-                None if is_last => frame
-                    .decode_blocks(EMPTY_LAST_BLOCK.chain(&[0; 4][..]), BlockDecodingStrategy::All)
-                    .map_err(corrupt)?,
-                None => return Ok(false),
-            };
-            self.compressed.consume(if is_last && input.len() == before {
-                before
+            } else if input_ended {
+                // Closing the frame makes the decoder give out its window. Any part of a block is dropped.
+                decoder.decode_blocks(&END_OF_FRAME[..], BlockDecodingStrategy::All).map_err(corrupt)?;
+                self.compressed.consume(before);
             } else {
-                before - input.len()
-            });
-            out.extend_with(frame.can_collect(), |room| {
-                frame.read_exact(room).map(|()| room.len()).map_err(corrupt)
+                return Ok(false);
+            }
+            out.extend_with(decoder.can_collect(), |into| {
+                decoder.read_exact(into).map_err(corrupt)?;
+                Ok(into.len())
             })?;
-            self.frame.take_if(|(frame, _)| frame.is_finished());
+            if decoder.is_finished() {
+                self.frame = None;
+            }
+            Ok(true)
+        }
+
+        /// Reads a frame's header. False if that needs more input.
+        fn start_frame(&mut self) -> Result<bool> {
+            let mut input = self.compressed.get();
+            let before = input.len();
+            if before < LONGEST_FRAME_HEADER {
+                return Ok(false);
+            }
+            let window_bytes = window_bytes(input[WINDOW_DESCRIPTOR_AT]);
+            let mut decoder = Box::new(FrameDecoder::new());
+            decoder.set_max_window_size(MAX_WINDOW_BYTES);
+            decoder.init(&mut input).map_err(corrupt)?;
+            self.compressed.consume(before - input.len());
+            self.frame = Some(Frame { decoder, window_bytes });
             Ok(true)
         }
     }

@@ -1,82 +1,97 @@
 //! Turns one record at a time into a `perfev_record` that points into the record's own words.
 
-use super::body::CBody;
-use super::sample::{decode_callchain, decode_raw};
-use super::{
-    Cursor, Evsel, IdIndex, Layout, PERFEV_NO_EVENT, PERFEV_RECORD_SAMPLE, PERFEV_SAMPLE_CALLCHAIN,
-    PERFEV_SAMPLE_CPU, PERFEV_SAMPLE_ID, PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_RAW,
-    PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME, PERFEV_SAMPLE_WEIGHT,
-    PERFEV_SAMPLE_WEIGHT_STRUCT, Record, halves, header, kind, misc, perfev_count, perfev_record, size,
-    size_field, synthesize,
+use super::body::{self, CBody};
+use super::cursor::Cursor;
+use super::id_index::{Evsel, IdIndex};
+use super::layout::Layout;
+use super::view::Record;
+use super::words::{halves, header, kind, misc, size};
+use super::{sample, synthesize};
+use perfev_core::abi::{
+    PERFEV_NO_EVENT, PERFEV_RECORD_READ, PERFEV_RECORD_SAMPLE, PERFEV_SAMPLE_CALLCHAIN, PERFEV_SAMPLE_ID,
+    PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_WEIGHT,
+    PERFEV_SAMPLE_WEIGHT_STRUCT, perfev_count, perfev_record, size_field,
 };
 
-const NO_ORIGIN: u32 = u32::MAX;
+/// For `prepared_for`: the last record was not a sample.
+const NOT_PREPARED: u32 = u32::MAX;
+/// For `prepared_for`: the last record was a sample with an unknown id.
+const UNKNOWN_EVSEL: u32 = u32::MAX - 1;
+/// Selects a header's type, and the bits of its size that are 0 in a multiple of 8.
 const KIND_AND_ODD_SIZE: u64 = header(u32::MAX, 0, 7);
 
+/// Decodes the records of one stream. It holds the record that it decoded last.
 pub struct Decoder<'a> {
-    pub(super) id_index: &'a mut IdIndex,
-    /// Backs `record.counts`; the caller keeps it, so that it is allocated once.
-    pub(super) counts: &'a mut Vec<perfev_count>,
-    pub(super) record: perfev_record,
-    pub(super) layout: Layout,
+    id_index: &'a mut IdIndex,
+    /// Backs `record.counts`. The caller keeps it, so that it is allocated once.
+    counts: &'a mut Vec<perfev_count>,
+    record: perfev_record,
+    /// That of the record's evsel.
+    layout: Layout,
+    /// Backs `record.body`.
     body: CBody,
-    /// The evsel whose samples `record` is set up for: a run of them only rewrites what they carry.
+    /// The evsel whose samples `record` is set up for. In a run of them, only the fields that they carry change.
     prepared_for: u32,
 }
 
 impl<'a> Decoder<'a> {
-    /// `time` stands in for that of records without one, until a record has its own.
+    /// A record without a time gets that of the record before it. `time` is for those at the start.
     pub fn new(id_index: &'a mut IdIndex, counts: &'a mut Vec<perfev_count>, time: u64) -> Self {
-        let record = perfev_record { time, ..perfev_record::default() };
         Self {
             id_index,
             counts,
-            record,
+            record: perfev_record { time, ..perfev_record::default() },
             layout: Layout::default(),
             body: CBody::None,
-            prepared_for: NO_ORIGIN,
+            prepared_for: NOT_PREPARED,
         }
     }
 
-    /// The record decoded last. Its pointers are good while that record's words are.
-    #[inline(always)]
+    /// The record decoded last. Its pointers are valid for as long as that record's words are.
+    #[inline]
     pub fn record(&self) -> &perfev_record {
         &self.record
     }
 
-    /// The record decoded last, whose words these are, for the Rust API.
+    /// The record decoded last, for the Rust API. `words` must be what it was decoded from.
     #[inline]
     pub fn view<'r>(&'r self, words: &'r [u64]) -> Record<'r> {
         Record { decoded: &self.record, body: &self.body, words, counts: self.counts }
     }
 
-    /// `None` if the record is too short for what its layout promises.
+    /// Decodes one record. `None` if it is too short for what its layout promises.
     #[inline(always)]
     pub fn decode(&mut self, words: &[u64]) -> Option<()> {
         let head = *words.first()?;
         if kind(head) != PERFEV_RECORD_SAMPLE {
             return self.decode_other(words);
         }
-        let evsel = self.id_index.sampler_of(words).unwrap_or(NO_ORIGIN - 1);
+        let evsel = self.id_index.sampler_of(words).unwrap_or(UNKNOWN_EVSEL);
         if evsel != self.prepared_for {
             self.prepare_for_samples(evsel);
         }
         self.point_at(words);
-        self.decode_sample(words)
+        let mut from = Cursor(&words[1..]);
+        sample::decode_leading(&mut self.record, &self.layout, &mut from)?;
+        if self.layout.following == 0 { Some(()) } else { self.decode_following(from) }
     }
 
-    /// After a sample, decodes the next ones of the same event for `each`, until that gives false. It skips all
-    /// that is the same for them, and leaves whatever is unusual or malformed in `rest`.
+    /// After a sample, decodes the next samples of the same evsel and gives them to `each`, until that returns
+    /// false. It skips the work that is the same for all of them. It stops at any record that is of another kind
+    /// or malformed, and leaves that in `rest` for [`Decoder::decode`].
     #[inline(always)]
     pub fn decode_like(&mut self, rest: &mut &[u64], each: impl FnMut(Record<'_>) -> bool) {
+        if !self.layout.is_usual() || self.prepared_for == NOT_PREPARED {
+            return;
+        }
+        // Each common layout gets a loop of its own.
         match self.layout.following {
-            _ if !self.layout.is_usual() || self.prepared_for == NO_ORIGIN => {}
             0 => self.decode_run(rest, each, |_, _| Some(())),
-            PERFEV_SAMPLE_CALLCHAIN => {
-                self.decode_run(rest, each, |this, mut from| decode_callchain(&mut this.record, &mut from))
-            }
+            PERFEV_SAMPLE_CALLCHAIN => self.decode_run(rest, each, |this, mut from| {
+                sample::decode_callchain(&mut this.record, &mut from)
+            }),
             PERFEV_SAMPLE_RAW => {
-                self.decode_run(rest, each, |this, mut from| decode_raw(&mut this.record, &mut from))
+                self.decode_run(rest, each, |this, mut from| sample::decode_raw(&mut this.record, &mut from))
             }
             _ => self.decode_run(rest, each, Self::decode_following),
         }
@@ -87,27 +102,32 @@ impl<'a> Decoder<'a> {
         &mut self,
         rest: &mut &[u64],
         mut each: impl FnMut(Record<'_>) -> bool,
-        following: impl Fn(&mut Self, Cursor<'_>) -> Option<()>,
+        decode_following: impl Fn(&mut Self, Cursor<'_>) -> Option<()>,
     ) {
-        // With one sampler, any id will do: a ring has one for each thread.
-        let (first_id, id_mask) =
-            (self.record.id, if self.id_index.has_one_sampler() { 0 } else { u64::MAX });
-        let (has_period, mut left) = (self.layout.leading & PERFEV_SAMPLE_PERIOD != 0, *rest);
+        let first_id = self.record.id;
+        // A ring has an id for each thread. With one sampler they all mean the same evsel, so none is compared.
+        let id_mask = if self.id_index.has_one_sampler() { 0 } else { u64::MAX };
+        let has_period = self.layout.leading & PERFEV_SAMPLE_PERIOD != 0;
+        let mut left = *rest;
         while let Some(&head) = left.first()
             && head & KIND_AND_ODD_SIZE == u64::from(PERFEV_RECORD_SAMPLE)
-            && let Some((words @ &[_, id, ip, ids, time, cpu, ref others @ ..], after)) =
+            && let Some((words @ &[_, id, ip, pid_tid, time, cpu, ref others @ ..], after)) =
                 left.split_at_checked(size(head) / 8)
             && (id ^ first_id) & id_mask == 0
         {
-            let (record, mut from) = (&mut self.record, Cursor(others));
-            (record.id, record.ip, record.time, record.cpu) = (id, ip, time, cpu as i32);
-            (record.pid, record.tid) = halves(ids);
+            let record = &mut self.record;
+            record.id = id;
+            record.ip = ip;
+            record.time = time;
+            record.cpu = cpu as i32;
+            (record.pid, record.tid) = halves(pid_tid);
+            let mut from = Cursor(others);
             if has_period {
                 let Some(period) = from.word() else { break };
                 record.period = period;
             }
             self.point_at(words);
-            if following(self, from).is_none() {
+            if decode_following(self, from).is_none() {
                 break;
             }
             left = after;
@@ -118,15 +138,22 @@ impl<'a> Decoder<'a> {
         *rest = left;
     }
 
-    #[inline(always)]
+    /// Out of line, so that the loops stay small and pass it only `self`.
+    #[inline(never)]
+    fn decode_following(&mut self, from: Cursor<'_>) -> Option<()> {
+        sample::decode_following(&mut self.record, &self.layout, self.id_index, self.counts, from)
+    }
+
+    #[inline]
     fn point_at(&mut self, words: &[u64]) {
         self.record.misc = misc(words[0]);
         self.record.n_bytes = size(words[0]) as u32;
         self.record.bytes = words.as_ptr().cast();
     }
 
-    fn clear(&mut self, kind: u32, evsel: Option<Evsel>) {
-        self.prepared_for = NO_ORIGIN;
+    /// Starts an empty record. Only the time is kept from the last one.
+    fn reset(&mut self, kind: u32, evsel: Option<Evsel>) {
+        self.prepared_for = NOT_PREPARED;
         self.layout = evsel.unwrap_or_default().layout;
         self.record = perfev_record {
             size: size_field::<perfev_record>(),
@@ -141,7 +168,7 @@ impl<'a> Decoder<'a> {
     #[inline(never)]
     fn prepare_for_samples(&mut self, index: u32) {
         let evsel = self.id_index.evsels().get(index as usize).copied();
-        self.clear(PERFEV_RECORD_SAMPLE, evsel);
+        self.reset(PERFEV_RECORD_SAMPLE, evsel);
         self.prepared_for = index;
         self.record.period = evsel.map_or(0, |evsel| evsel.period);
         let fixed_period = if self.record.period != 0 { PERFEV_SAMPLE_PERIOD } else { 0 };
@@ -152,38 +179,33 @@ impl<'a> Decoder<'a> {
     fn decode_other(&mut self, words: &[u64]) -> Option<()> {
         let head = words[0];
         let evsel = self.id_index.writer_of(words).copied();
-        self.clear(kind(head), evsel);
+        self.reset(kind(head), evsel);
         if kind(head) == synthesize::TRACE_SAMPLE {
             return synthesize::decode_trace_sample(words, &mut self.record);
         }
         self.point_at(words);
-        let (content, trailer) =
-            words[1..].split_at((words.len() - 1).checked_sub(self.layout.sample_id_words())?);
-        self.decode_trailer(trailer)?;
-        self.body = self.decode_body(head, content)?;
+        let content_len = (words.len() - 1).checked_sub(self.layout.sample_id_words())?;
+        let (content, sample_id) = words[1..].split_at(content_len);
+        self.record.fields = with_implied(self.layout.trailer);
+        body::decode_sample_id(&mut self.record, self.layout.trailer, sample_id)?;
+        self.body = if kind(head) == PERFEV_RECORD_READ {
+            body::decode_read(&mut self.record, self.layout.read_format, self.id_index, self.counts, content)?
+        } else {
+            body::decode(&mut self.record, head, content)?
+        };
         self.record.body = self.body.pointer();
-        Some(())
-    }
-
-    fn decode_trailer(&mut self, trailer: &[u64]) -> Option<()> {
-        let (record, present, mut from) = (&mut self.record, self.layout.trailer, Cursor(trailer));
-        record.n_trailer = 8 * trailer.len() as u32;
-        record.fields = with_implied(present);
-        (record.pid, record.tid) = halves(from.field(present & PERFEV_SAMPLE_TID)?);
-        // Tools give 0 to the records that they make up.
-        record.time =
-            Some(from.field(present & PERFEV_SAMPLE_TIME)?).filter(|&time| time != 0).unwrap_or(record.time);
-        record.id = from.field(present & PERFEV_SAMPLE_ID)?;
-        record.stream_id = from.field(present & PERFEV_SAMPLE_STREAM_ID)?;
-        record.cpu = from.field(present & PERFEV_SAMPLE_CPU)? as i32;
-        record.id = from.word().unwrap_or(record.id);
         Some(())
     }
 }
 
-/// Adds the bits of the members that another bit fills too.
-fn with_implied(fields: u64) -> u64 {
-    let implied =
-        [(PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_ID), (PERFEV_SAMPLE_WEIGHT_STRUCT, PERFEV_SAMPLE_WEIGHT)];
-    implied.iter().filter(|(by, _)| fields & by != 0).fold(fields, |all, (_, bit)| all | bit)
+/// IDENTIFIER fills the same member of `perfev_record` as ID, and WEIGHT_STRUCT the same as WEIGHT. This adds
+/// the plain bit for each, so that a caller need test only that.
+fn with_implied(mut fields: u64) -> u64 {
+    if fields & PERFEV_SAMPLE_IDENTIFIER != 0 {
+        fields |= PERFEV_SAMPLE_ID;
+    }
+    if fields & PERFEV_SAMPLE_WEIGHT_STRUCT != 0 {
+        fields |= PERFEV_SAMPLE_WEIGHT;
+    }
+    fields
 }

@@ -1,29 +1,47 @@
-//! Records that the library makes itself, in the kernel's layout.
+//! Records that the library synthesizes, in the kernel's layout.
 
-use super::layout::TRAILER;
-use super::{
-    AUXTRACE_WORDS, PERFEV_MISC_KERNEL, PERFEV_MISC_USER, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_COMM,
-    PERFEV_RECORD_LOST, PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_RECORD_SAMPLE, halves, header, misc,
-    pair, perfev_record,
+use super::layout::SAMPLE_ID_FIELDS;
+use super::words::{AUXTRACE_WORDS, halves, header, misc, pair};
+use perfev_core::abi::{
+    PERFEV_MISC_KERNEL, PERFEV_MISC_USER, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_COMM, PERFEV_RECORD_LOST,
+    PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_RECORD_SAMPLE, perfev_record,
 };
 use perfev_core::uapi::MISC_MMAP_DATA;
 use perfev_events::host::Region;
 use zerocopy::IntoBytes;
 
-/// A sample that was decoded from trace packets. The type never leaves the library.
+/// The record type of a sample that was decoded from trace packets. It never leaves the library.
 pub const TRACE_SAMPLE: u32 = 0x7fff_fff0;
+/// The length of such a sample.
+pub const TRACE_SAMPLE_WORDS: usize = 12;
+/// The index of its time among its words.
+pub const TRACE_SAMPLE_TIME: usize = 1;
+/// The index of the word whose low half is its CPU.
+pub const TRACE_SAMPLE_CPU: usize = 5;
 
-/// What a made record's trailer says.
+/// The sample_id that ends a synthesized record. Each method appends one whole record to `out`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SampleId {
-    /// Which fields the trailer has.
+    /// Which fields it has, as `PERFEV_SAMPLE_*` bits.
     pub fields: u64,
+    /// For the id, the stream id and the identifier alike.
     pub id: u64,
+    /// The CPU.
     pub cpu: i32,
+    /// In nanoseconds.
     pub time: u64,
 }
 
-/// Appends bytes, padded with zeros to a whole number of words.
+/// All of a record but its sample_id.
+struct Content<'a> {
+    kind: u32,
+    misc: u32,
+    words: &'a [u64],
+    /// A string that follows the words.
+    text: Option<&'a [u8]>,
+}
+
+/// Appends bytes, padded with zeros to a whole number of words. With `terminated`, at least one zero follows.
 pub fn push_bytes(out: &mut Vec<u64>, bytes: &[u8], terminated: bool) {
     let start = out.len();
     out.resize(start + (bytes.len() + usize::from(terminated)).div_ceil(8), 0);
@@ -31,73 +49,92 @@ pub fn push_bytes(out: &mut Vec<u64>, bytes: &[u8], terminated: bool) {
 }
 
 impl SampleId {
-    fn push(
-        &self,
-        out: &mut Vec<u64>,
-        (kind, misc): (u32, u32),
-        ids: u64,
-        words: &[u64],
-        text: Option<&[u8]>,
-    ) {
+    fn push(&self, out: &mut Vec<u64>, pid_tid: u64, content: Content<'_>) {
         let start = out.len();
+        // The header is filled in once the size is known.
         out.push(0);
-        out.extend_from_slice(words);
-        if let Some(text) = text {
+        out.extend_from_slice(content.words);
+        if let Some(text) = content.text {
             push_bytes(out, &text[..text.len().min(libc::PATH_MAX as usize)], true);
         }
-        let values = [ids, self.time, self.id, self.id, pair(self.cpu, 0), self.id];
-        out.extend(
-            TRAILER.iter().zip(values).filter(|(field, _)| self.fields & *field != 0).map(|(_, value)| value),
-        );
-        out[start] = header(kind, misc, 8 * (out.len() - start));
+        let values = [pid_tid, self.time, self.id, self.id, pair(self.cpu, 0), self.id];
+        for (field, value) in SAMPLE_ID_FIELDS.into_iter().zip(values) {
+            if self.fields & field != 0 {
+                out.push(value);
+            }
+        }
+        out[start] = header(content.kind, content.misc, 8 * (out.len() - start));
     }
 
+    /// A LOST record. Its pid and tid are -1.
     pub fn lost(&self, out: &mut Vec<u64>, count: u64) {
-        self.push(out, (PERFEV_RECORD_LOST, 0), pair(-1, -1), &[self.id, count], None);
+        let content = Content { kind: PERFEV_RECORD_LOST, misc: 0, words: &[self.id, count], text: None };
+        self.push(out, pair(-1, -1), content);
     }
 
+    /// A COMM record.
     pub fn comm(&self, out: &mut Vec<u64>, pid: i32, tid: i32, name: &[u8]) {
-        self.push(out, (PERFEV_RECORD_COMM, 0), pair(pid, tid), &[pair(pid, tid)], Some(name));
+        let pid_tid = pair(pid, tid);
+        self.push(
+            out,
+            pid_tid,
+            Content { kind: PERFEV_RECORD_COMM, misc: 0, words: &[pid_tid], text: Some(name) },
+        );
     }
 
+    /// An MMAP2 record for a mapping of a process.
     pub fn mapping(&self, out: &mut Vec<u64>, pid: i32, region: &Region<'_>) {
         let misc = PERFEV_MISC_USER | if region.prot & libc::PROT_EXEC == 0 { MISC_MMAP_DATA } else { 0 };
-        let (ids, device) = (pair(pid, pid), pair(region.device.0, region.device.1));
-        let protection = pair(region.prot, if region.shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE });
-        let words = [ids, region.start, region.len, region.offset, device, region.inode, 0, protection];
-        self.push(out, (PERFEV_RECORD_MMAP2, misc), ids, &words, Some(region.path));
+        let pid_tid = pair(pid, pid);
+        let (major, minor) = region.device;
+        let inode_generation = 0;
+        let flags = if region.shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+        let words = &[
+            pid_tid,
+            region.start,
+            region.len,
+            region.offset,
+            pair(major, minor),
+            region.inode,
+            inode_generation,
+            pair(region.prot, flags),
+        ];
+        self.push(out, pid_tid, Content { kind: PERFEV_RECORD_MMAP2, misc, words, text: Some(region.path) });
     }
 
+    /// An MMAP record for the kernel or one of its modules.
     pub fn kernel_mapping(&self, out: &mut Vec<u64>, region: &Region<'_>) {
-        let words = [pair(-1, 0), region.start, region.len, region.offset];
-        self.push(out, (PERFEV_RECORD_MMAP, PERFEV_MISC_KERNEL), words[0], &words, Some(region.path));
+        let pid_tid = pair(-1, 0);
+        let words = &[pid_tid, region.start, region.len, region.offset];
+        let content =
+            Content { kind: PERFEV_RECORD_MMAP, misc: PERFEV_MISC_KERNEL, words, text: Some(region.path) };
+        self.push(out, pid_tid, content);
     }
 }
 
-/// The head of an AUXTRACE record; `bytes` of data, a multiple of 8, must follow.
+/// An AUXTRACE record without its payload. `bytes` of data, a multiple of 8, must follow.
 pub fn auxtrace(bytes: usize, offset: u64, time: u64, ring: usize, cpu: i32) -> [u64; AUXTRACE_WORDS] {
     let head = header(PERFEV_RECORD_AUXTRACE, 0, 8 * AUXTRACE_WORDS);
-    [head, bytes as u64, offset, time, pair(ring as i32, -1), pair(cpu, 0)]
+    let tid = -1;
+    [head, bytes as u64, offset, time, pair(ring as i32, tid), pair(cpu, 0)]
 }
 
-/// Appends a sample whose stack, at word `stack`, is cut to `keep` bytes, a multiple of 8.
+/// Appends a sample whose user stack, which starts at word `stack`, is cut to `keep` bytes, a multiple of 8.
 pub fn with_stack_cut(out: &mut Vec<u64>, sample: &[u64], stack: usize, keep: usize) {
     let start = out.len();
-    let after = stack + sample[stack - 1].div_ceil(8) as usize;
+    // The stack lies between its `size` and its `dyn_size`, which is absent if `size` is 0.
+    let size_at = stack - 1;
+    let dyn_size_at = stack + sample[size_at].div_ceil(8) as usize;
     out.extend_from_slice(&sample[..stack + keep / 8]);
-    out[start + stack - 1] = keep as u64;
+    out[start + size_at] = keep as u64;
     if keep != 0 {
-        out.push(sample[after].min(keep as u64));
+        out.push(sample[dyn_size_at].min(keep as u64));
     }
-    out.extend_from_slice(&sample[after + 1..]);
+    out.extend_from_slice(&sample[dyn_size_at + 1..]);
     out[start] = header(PERFEV_RECORD_SAMPLE, misc(sample[0]), 8 * (out.len() - start));
 }
 
-pub const TRACE_SAMPLE_WORDS: usize = 12;
-/// Where a trace sample has its time and its CPU, among its words.
-pub const TRACE_SAMPLE_TIME: usize = 1;
-pub const TRACE_SAMPLE_CPU: usize = 5;
-
+/// Encodes a sample as a [`TRACE_SAMPLE`] record, so that it can wait among other records.
 pub fn trace_sample(from: &perfev_record) -> [u64; TRACE_SAMPLE_WORDS] {
     [
         header(TRACE_SAMPLE, from.misc, 8 * TRACE_SAMPLE_WORDS),
@@ -115,15 +152,39 @@ pub fn trace_sample(from: &perfev_record) -> [u64; TRACE_SAMPLE_WORDS] {
     ]
 }
 
+/// The inverse of [`trace_sample`].
 pub(super) fn decode_trace_sample(words: &[u64], to: &mut perfev_record) -> Option<()> {
-    let &[head, time, fields, evsel, ids, cpu, ip, addr, phys_addr, data_src, weight, period] = words else {
+    let &[
+        head,
+        time,
+        fields,
+        event_part,
+        pid_tid,
+        cpu_weight2,
+        ip,
+        addr,
+        phys_addr,
+        data_src,
+        weight,
+        period,
+    ] = words
+    else {
         return None;
     };
-    (to.r#type, to.misc, to.time, to.fields) = (PERFEV_RECORD_SAMPLE, misc(head), time, fields);
-    (to.event, to.part) = (evsel as u32, (evsel >> 32) as u32);
-    (to.pid, to.tid) = halves(ids);
-    (to.cpu, to.weight2) = (cpu as i32, (cpu >> 32) as u32);
-    (to.ip, to.addr, to.phys_addr, to.data_src, to.weight, to.period) =
-        (ip, addr, phys_addr, data_src, weight, period);
+    to.r#type = PERFEV_RECORD_SAMPLE;
+    to.misc = misc(head);
+    to.time = time;
+    to.fields = fields;
+    to.event = event_part as u32;
+    to.part = (event_part >> 32) as u32;
+    (to.pid, to.tid) = halves(pid_tid);
+    to.cpu = cpu_weight2 as i32;
+    to.weight2 = (cpu_weight2 >> 32) as u32;
+    to.ip = ip;
+    to.addr = addr;
+    to.phys_addr = phys_addr;
+    to.data_src = data_src;
+    to.weight = weight;
+    to.period = period;
     Some(())
 }

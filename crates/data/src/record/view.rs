@@ -3,6 +3,7 @@
 //! Each pointer of a `perfev_record` points into the record's own words, so a slice is found by its offset there.
 
 use super::body::CBody;
+use super::layout::BRANCH_ENTRY_WORDS;
 use perfev_core::Count;
 use perfev_core::abi::{
     PERFEV_NO_EVENT, PERFEV_RECORD_FORK, PERFEV_RECORD_SAMPLE, PERFEV_SAMPLE_CPU, perfev_count, perfev_record,
@@ -236,6 +237,8 @@ impl<'a> Record<'a> {
     #[inline]
     fn sample(self) -> Sample<'a> {
         let decoded = self.decoded;
+        let branch_words = self.words_at(decoded.branches, BRANCH_ENTRY_WORDS * decoded.n_branches as usize);
+        let (branches, _) = branch_words.as_chunks();
         Sample {
             ip: decoded.ip,
             pid: decoded.pid,
@@ -246,7 +249,7 @@ impl<'a> Record<'a> {
             data_src: decoded.data_src,
             weight: decoded.weight,
             callchain: self.words_at(decoded.callchain, decoded.n_callchain as usize),
-            branches: self.words_at(decoded.branches, 3 * decoded.n_branches as usize).as_chunks().0,
+            branches,
             regs: self.words_at(decoded.regs, decoded.n_regs as usize),
             stack: self.bytes_at(decoded.stack, decoded.n_stack as usize),
             raw: self.bytes_at(decoded.raw, decoded.n_raw as usize),
