@@ -1,21 +1,21 @@
 //! From rings to a consumer: time order, loss, the queue, and the callbacks.
 
 mod delivery;
+mod dispatcher;
 mod handoff;
-mod lane;
-mod ledger;
 mod order;
-mod queue;
+mod ordered_ring;
+mod queue_reader;
+mod queue_writer;
 mod rings;
 mod spill;
-mod taker;
 
 pub use delivery::{DecodeState, SpanDelivery, SpanFn};
 pub use handoff::Handoff;
 pub use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
-pub use queue::QueueWriter;
+pub use queue_reader::QueueReader;
+pub use queue_writer::QueueWriter;
 pub use rings::{MappedRing, NewRing, Rings};
-pub use taker::QueueReader;
 
 use perfev_core::error::Error;
 use perfev_data::record;

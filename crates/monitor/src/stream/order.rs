@@ -5,8 +5,8 @@
 //! older than that are safe to deliver. The rings' clock cannot always be read, so the newest record seen
 //! stands in for it: at the moment of seeing it, the clock was at least there.
 
-use super::lane::OrderedRing;
-use super::ledger::LostTracker;
+use super::dispatcher::LostTracker;
+use super::ordered_ring::OrderedRing;
 use super::{Flow, Sink};
 use perfev_core::error::Result;
 use perfev_sys::now_ns;

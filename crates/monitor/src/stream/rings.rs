@@ -1,8 +1,8 @@
 //! One pass over a monitor's rings: in time order, ring by ring, as spans, or as a snapshot.
 
-use super::lane::OrderedRing;
-use super::ledger::{LostTracker, RingLost};
+use super::dispatcher::{LostTracker, RingLost};
 use super::order::Order;
+use super::ordered_ring::OrderedRing;
 use super::{Error, Flow, Sink, SpanDelivery, Stats, fetch, record};
 use perfev_core::error::Result;
 use perfev_core::memory;

@@ -1,6 +1,6 @@
 //! One ring, with a sorted index of the records in it that are still to be delivered.
 
-use super::ledger::LostTracker;
+use super::dispatcher::LostTracker;
 use super::spill::Spill;
 use super::{Flow, Sink, fetch};
 use perfev_core::abi::PERFEV_RECORD_SAMPLE;
