@@ -1,17 +1,16 @@
-//! The last step of a drain: decoding each record, and calling the consumer's closure.
+//! The last step of a decoded drain: decoding each record, and calling the consumer's closure.
 
-use super::Backlog;
+use super::backlog::Backlog;
 use perfev_core::abi::{PERFEV_RECORD_SAMPLE, perfev_count};
 use perfev_data::record::{self, Decoder, IdIndex, Record, kind};
 use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
 use perfev_sys::prefetch_after;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use zerocopy::IntoBytes;
 
 /// Whether a pass goes on, given the closure's answer. `halt` is not 0 once the monitor wants the pass to stop.
 #[inline]
-fn outcome(answer: ControlFlow<()>, halt: &AtomicU8) -> Flow {
+pub fn outcome(answer: ControlFlow<()>, halt: &AtomicU8) -> Flow {
     match (answer, halt.load(Relaxed)) {
         (ControlFlow::Continue(()), 0) => Ok(()),
         (ControlFlow::Break(()), 0) => Err(Stop::Asked),
@@ -26,16 +25,17 @@ pub struct DecodeState {
     pub id_index: IdIndex,
     /// Only if an event writes Arm SPE packets.
     pub trace: Option<TraceSamples>,
-    /// Backs the counts of the record at hand.
+    /// Holds the counts of the record that is being delivered.
     counts: Vec<perfev_count>,
-    /// Samples that were decoded from packets, and that a stopped drain has not delivered.
+    /// Samples that were decoded from packets, and that are not delivered yet. A stopped drain can leave some.
     trace_samples: Backlog,
-    /// The time of the last record, for one that has none.
+    /// The time of the last record, which a record without a time inherits.
     time: u64,
 }
 
 impl DecodeState {
-    /// Runs `pass` with a sink that decodes for `each`, and returns how many records it delivered.
+    /// Runs `pass` with a sink that decodes each record for `each`. Returns how many records were delivered, and
+    /// how the pass ended.
     pub fn receive<F: FnMut(Record<'_>) -> ControlFlow<()>>(
         &mut self,
         each: F,
@@ -49,13 +49,13 @@ impl DecodeState {
             halt,
             stats,
             trace: self.trace.as_mut(),
-            backlog: Some(&mut self.trace_samples),
+            trace_samples: Some(&mut self.trace_samples),
             records: 0,
-            others: 0,
+            non_samples: 0,
         };
         let flow = delivery.deliver_trace_samples().and_then(|()| pass(&mut delivery));
         self.time = delivery.decoder.record().time;
-        stats.delivered(delivery.records - delivery.others, delivery.records);
+        stats.delivered(delivery.records - delivery.non_samples, delivery.records);
         (delivery.records, flow)
     }
 }
@@ -67,12 +67,12 @@ pub struct Delivery<'a, F> {
     halt: &'a AtomicU8,
     stats: &'a Stats,
     trace: Option<&'a mut TraceSamples>,
-    /// `None` while it is being delivered.
-    backlog: Option<&'a mut Backlog>,
+    /// `None` while they are being delivered.
+    trace_samples: Option<&'a mut Backlog>,
     /// How many records were delivered.
     records: u64,
     /// How many of those were not samples.
-    others: u64,
+    non_samples: u64,
 }
 
 impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
@@ -83,21 +83,24 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
         outcome((self.each)(self.decoder.view(words)), self.halt)
     }
 
+    /// Delivers the samples that were decoded from SPE packets.
     fn deliver_trace_samples(&mut self) -> Flow {
-        let Some(backlog) = self.backlog.take() else { return Ok(()) };
+        let Some(backlog) = self.trace_samples.take() else { return Ok(()) };
         let flow = backlog.deliver(self);
-        self.backlog = Some(backlog);
+        self.trace_samples = Some(backlog);
         flow
     }
 
+    /// Delivers a decoded record that is not a kernel sample. For SPE data, it delivers the samples in it instead.
     #[inline(never)]
     fn take_other(&mut self, words: &[u64]) -> Flow {
-        if let (Some(trace), Some(backlog)) = (&mut self.trace, &mut self.backlog)
+        if let Some(trace) = &mut self.trace
+            && let Some(backlog) = &mut self.trace_samples
             && trace.absorb(self.decoder.record(), words, &mut backlog.words, self.stats)
         {
             return self.deliver_trace_samples();
         }
-        self.others += u64::from(self.decoder.record().r#type != PERFEV_RECORD_SAMPLE);
+        self.non_samples += u64::from(self.decoder.record().r#type != PERFEV_RECORD_SAMPLE);
         self.call(words)
     }
 }
@@ -130,56 +133,5 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Sink for Delivery<'_, F> {
         );
         self.records += delivered;
         outcome(answer, halt)
-    }
-}
-
-/// Takes whole records that are not decoded.
-pub type SpanFn<'a> = &'a mut dyn FnMut(&[u8]) -> ControlFlow<()>;
-
-/// The sink of a raw drain.
-pub struct SpanDelivery<'a> {
-    each: SpanFn<'a>,
-    halt: &'a AtomicU8,
-    samples: u64,
-    records: u64,
-}
-
-impl<'a> SpanDelivery<'a> {
-    /// Runs `pass` with a sink of spans, and returns how many records it delivered.
-    pub fn receive(
-        each: SpanFn<'a>,
-        halt: &'a AtomicU8,
-        stats: &Stats,
-        pass: impl FnOnce(&mut Self) -> Flow,
-    ) -> (u64, Flow) {
-        let mut delivery = Self { each, halt, samples: 0, records: 0 };
-        let flow = pass(&mut delivery);
-        stats.delivered(delivery.samples, delivery.records);
-        (delivery.records, flow)
-    }
-
-    fn call(&mut self, bytes: &[u8]) -> Flow {
-        outcome((self.each)(bytes), self.halt)
-    }
-
-    /// Delivers `count` samples that lie side by side as one span.
-    pub fn take_samples(&mut self, words: &[u64], count: usize) -> Flow {
-        self.samples += count as u64;
-        self.records += count as u64;
-        self.call(words.as_bytes())
-    }
-
-    /// Marks the end of a pass that delivered anything.
-    pub fn finish_round(&mut self) -> Flow {
-        if self.records == 0 { Ok(()) } else { self.take(&[record::FINISHED_ROUND]) }
-    }
-}
-
-impl Sink for SpanDelivery<'_> {
-    fn take(&mut self, words: &[u64]) -> Flow {
-        self.samples += u64::from(kind(words[0]) == PERFEV_RECORD_SAMPLE);
-        self.records += u64::from(words[0] != record::FINISHED_ROUND);
-        // Some tools write records whose size is no multiple of 8.
-        self.call(&words.as_bytes()[..record::bytes_of_first(words)])
     }
 }

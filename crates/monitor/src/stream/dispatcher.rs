@@ -1,101 +1,128 @@
-//! The books: every loss is counted once and shown once, whether or not the kernel wrote a record for it.
+//! The step between a ring and the sink, where the records that need handling get it.
 
-use super::{Backlog, Flow, Sink, Stats, record};
+use super::aux_copier::AuxCopier;
+use super::backlog::Backlog;
+use super::lost_tracker::LostTracker;
+use super::sample_filter::SampleFilter;
 use perfev_core::abi::{PERFEV_RECORD_AUX, PERFEV_RECORD_LOST, PERFEV_RECORD_SAMPLE};
 use perfev_core::uapi::AUX_FLAG_TRUNCATED;
-use perfev_data::record::synthesize::{self, SampleId};
-use perfev_data::record::{Decoder, IdIndex, kind};
-use perfev_events::Filter;
-use perfev_sys::{AuxArea, Fd, prefetch_after};
+use perfev_data::record::synthesize::SampleId;
+use perfev_data::record::{self, IdIndex, kind};
+use perfev_data::{Flow, Sink, Stats};
+use perfev_sys::{AuxArea, prefetch_after};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use zerocopy::IntoBytes;
 
-/// One ring's books.
-pub(super) struct RingLost {
-    pub sample_id: SampleId,
-    /// The event that the ring was mapped from.
-    pub owner: Arc<Fd>,
-    pub aux: Option<AuxArea>,
-    /// The sum of the kernel's LOST records.
-    pub announced: u64,
-    /// The sum of those that we passed on or made, which runs ahead of it after a final loss.
-    pub reported: u64,
+/// The backlog's first capacity, so that a LOST record needs no allocation.
+const BACKLOG_WORDS: usize = 256;
+
+/// How far a sink got through a run of records.
+pub struct Progress {
+    /// The words that were consumed. The record at which the sink stopped is among them.
+    pub words: usize,
+    /// Whether the pass goes on.
+    pub flow: Flow,
 }
 
-pub(super) struct LostTracker {
-    pub accounts: Vec<RingLost>,
-    pub backlog: Backlog,
+/// Routes a ring's records by type: samples to the filter, LOST to the tracker, and AUX to the copier.
+///
+/// What those synthesize goes to the backlog, and is delivered right after the record that caused it.
+pub struct Dispatcher {
+    /// Finds a record's evsel and time.
     pub id_index: IdIndex,
+    /// The monitor's totals.
     pub stats: Arc<Stats>,
-    /// Whether any evsel has a filter, so that samples need a closer look too.
-    pub filters: bool,
+    /// The records that come before any that are still in a ring.
+    pub backlog: Backlog,
+    filter: SampleFilter,
+    lost: LostTracker,
+    aux: AuxCopier,
 }
 
-impl LostTracker {
+impl Dispatcher {
+    /// A dispatcher without rings.
     pub fn new(id_index: IdIndex, stats: Arc<Stats>) -> Self {
-        let filters = id_index.evsels().iter().any(|evsel| evsel.filter != Filter::default());
         let mut backlog = Backlog::default();
-        backlog.words.reserve(256);
-        Self { accounts: Vec::new(), backlog, id_index, stats, filters }
+        backlog.words.reserve(BACKLOG_WORDS);
+        Self {
+            filter: SampleFilter::new(&id_index),
+            lost: LostTracker::new(Arc::clone(&stats)),
+            aux: AuxCopier::new(Arc::clone(&stats)),
+            id_index,
+            stats,
+            backlog,
+        }
     }
 
-    /// Whether a record needs no closer look.
+    /// Adds the ring with the next index.
+    pub fn add_ring(&mut self, sample_id: SampleId, aux: Option<AuxArea>) {
+        self.lost.add_ring(sample_id);
+        self.aux.add_ring(aux, sample_id.cpu);
+    }
+
+    /// Whether samples have to be looked at one by one.
+    #[inline]
+    pub fn filters_samples(&self) -> bool {
+        self.filter.is_active()
+    }
+
+    /// Whether a record can go straight to the sink: it is a sample, and there is no filter.
+    #[inline]
+    pub fn is_plain_sample(&self, words: &[u64]) -> bool {
+        kind(words[0]) == PERFEV_RECORD_SAMPLE && !self.filters_samples()
+    }
+
+    /// Delivers one record, and then any that are synthesized for it.
     #[inline(always)]
-    pub fn is_plain(&self, words: &[u64]) -> bool {
-        kind(words[0]) == PERFEV_RECORD_SAMPLE && !self.filters
+    pub fn deliver(&mut self, ring_index: usize, words: &[u64], sink: &mut impl Sink) -> Flow {
+        if self.is_plain_sample(words) {
+            sink.take(words)
+        } else {
+            self.deliver_slow(ring_index, words, sink)
+        }
     }
 
-    /// Passes a record from a ring on, and after it whatever it gives rise to.
-    #[inline(always)]
-    pub fn pass(&mut self, ring: usize, words: &[u64], sink: &mut impl Sink) -> Flow {
-        if self.is_plain(words) { sink.take(words) } else { self.pass_with_care(ring, words, sink) }
-    }
-
-    /// Passes on the whole records that `run` starts with, and returns how many words that has consumed.
+    /// Delivers the whole records that `run` starts with.
     #[inline(never)]
-    pub fn pass_all(&mut self, ring: usize, run: &[u64], sink: &mut impl Sink) -> (usize, Flow) {
-        let (mut rest, mut flow) = (run, Ok(()));
+    pub fn deliver_run(&mut self, ring_index: usize, run: &[u64], sink: &mut impl Sink) -> Progress {
+        let mut rest = run;
+        let mut flow = Ok(());
         while flow.is_ok()
             && let Some(words) = record::whole(rest)
         {
             rest = &rest[words.len()..];
             prefetch_after(words.as_ptr(), words.len());
-            flow = match self.is_plain(words) {
-                true => sink.take(words).and_then(|()| sink.take_like(&mut rest)),
-                false => self.pass_with_care(ring, words, sink),
+            flow = if self.is_plain_sample(words) {
+                sink.take(words).and_then(|()| sink.take_like(&mut rest))
+            } else {
+                self.deliver_slow(ring_index, words, sink)
             };
         }
-        (run.len() - rest.len(), flow)
+        Progress { words: run.len() - rest.len(), flow }
     }
 
+    /// Delivers a record that is not a plain sample.
     #[inline(never)]
-    fn pass_with_care(&mut self, ring: usize, words: &[u64], sink: &mut dyn Sink) -> Flow {
-        if self.admit(ring, words) {
+    fn deliver_slow(&mut self, ring_index: usize, words: &[u64], sink: &mut dyn Sink) -> Flow {
+        if self.admit(ring_index, words) {
             sink.take(words)?;
         }
         self.backlog.deliver(sink)
     }
 
-    /// Whether the record goes on as it is. It may leave others in the backlog.
-    pub fn admit(&mut self, ring: usize, words: &[u64]) -> bool {
+    /// Handles a record, and returns whether to deliver it. It may append other records to the backlog.
+    pub fn admit(&mut self, ring_index: usize, words: &[u64]) -> bool {
         match (kind(words[0]), words) {
-            (PERFEV_RECORD_SAMPLE, _) => return !self.filters || self.is_wanted(words),
-            (PERFEV_RECORD_LOST, &[_, _id, lost, ..]) => {
-                let account = &mut self.accounts[ring];
-                let is_all_news = account.announced == account.reported;
-                account.announced = account.announced.saturating_add(lost);
-                let total = account.announced;
-                if !is_all_news {
-                    let time = self.id_index.time_of(words).unwrap_or(0);
-                    self.report_loss(ring, total, time);
+            (PERFEV_RECORD_SAMPLE, _) => return self.filter.keeps(words, &mut self.id_index),
+            (PERFEV_RECORD_LOST, &[_header, _id, lost, ..]) => {
+                let time = self.id_index.time_of(words).unwrap_or(0);
+                if !self.lost.admit(ring_index, lost, time, &mut self.backlog.words) {
                     return false;
                 }
-                account.reported = total;
             }
-            (PERFEV_RECORD_AUX, &[_, offset, len, flags, ..]) => {
+            (PERFEV_RECORD_AUX, &[_header, offset, bytes, flags, ..]) => {
                 let time = self.id_index.time_of(words).unwrap_or(0);
-                self.take_trace(ring, offset, len, time);
+                self.aux.copy(ring_index, offset, bytes, time, &mut self.backlog.words);
                 self.stats.trace_stopped.fetch_or(flags & AUX_FLAG_TRUNCATED != 0, Relaxed);
             }
             _ => {}
@@ -104,39 +131,10 @@ impl LostTracker {
         true
     }
 
-    fn is_wanted(&mut self, sample: &[u64]) -> bool {
-        let filter =
-            self.id_index.sampler_of(sample).map(|evsel| self.id_index.evsels()[evsel as usize].filter);
-        let mut counts = Vec::new();
-        let mut decoder = Decoder::new(&mut self.id_index, &mut counts, 0);
-        decoder.decode(sample).is_none()
-            || filter.is_none_or(|filter| filter.keeps(record::misc(sample[0]), decoder.record().data_src))
-    }
-
-    /// Makes a LOST record for as much of a ring's `total` as the consumer has not been told of.
-    pub fn report_loss(&mut self, ring: usize, total: u64, time: u64) {
-        let account = &mut self.accounts[ring];
-        if total > account.reported {
-            let news = total - std::mem::replace(&mut account.reported, total);
-            SampleId { time, ..account.sample_id }.lost(&mut self.backlog.words, news);
-            self.stats.lost_kernel.fetch_add(news, Relaxed);
+    /// Given the total that a CPU's ring has lost, appends a LOST record for the unreported part to the backlog.
+    pub fn report_lost(&mut self, cpu: i32, total: u64, time: u64) {
+        if let Some(ring_index) = self.lost.ring_of_cpu(cpu) {
+            self.lost.report(ring_index, total, time, &mut self.backlog.words);
         }
-    }
-
-    fn take_trace(&mut self, ring: usize, offset: u64, len: u64, time: u64) {
-        let (account, out) = (&mut self.accounts[ring], &mut self.backlog.words);
-        let Some(aux) = account.aux.as_mut().filter(|aux| len != 0 && len <= aux.len() as u64) else {
-            self.stats.lost_aux_bytes.fetch_add(len, Relaxed);
-            return;
-        };
-        let words = len.div_ceil(8) as usize;
-        if out.try_reserve(record::AUXTRACE_WORDS + words).is_err() {
-            self.stats.lost_aux_bytes.fetch_add(len, Relaxed);
-            return aux.take(offset.wrapping_add(len), &mut []);
-        }
-        out.extend_from_slice(&synthesize::auxtrace(8 * words, offset, time, ring, account.sample_id.cpu));
-        let start = out.len();
-        out.resize(start + words, 0);
-        aux.take(offset, &mut out[start..].as_mut_bytes()[..len as usize]);
     }
 }

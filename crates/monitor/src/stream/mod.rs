@@ -1,64 +1,47 @@
-//! From rings to a consumer: time order, loss, the queue, and the callbacks.
+//! From the rings to a consumer: time order, loss, the queue, and the callbacks.
+//!
+//! A *pass* takes what is in the rings at that moment, and gives it to a [`Sink`]:
+//!
+//! ```text
+//!          in time order (order, merge)                  +-> Delivery or SpanDelivery -> the callback
+//! Rings -> ring by ring (walk)          -> Dispatcher -> |        ^
+//!          as a snapshot (snapshot)                      +-> QueueSink -> Handoff -> QueueReader
+//! ```
+//!
+//! A record is a slice of 64-bit words. A *position* in a ring counts words, and wraps at 2^32. A *run* is a slice
+//! of records that are adjacent in memory. Start at `rings` for a pass, and at `order` for how records are sorted.
 
+mod aux_copier;
+mod backlog;
 mod delivery;
 mod dispatcher;
+mod fetch;
 mod handoff;
+mod lost_tracker;
+mod merge;
 mod order;
 mod ordered_ring;
 mod queue_reader;
+mod queue_sink;
+mod queue_state;
 mod queue_writer;
 mod rings;
+mod sample_filter;
+mod snapshot;
+mod span_delivery;
 mod spill;
+mod walk;
 
-pub use delivery::{DecodeState, SpanDelivery, SpanFn};
+pub use delivery::DecodeState;
 pub use handoff::Handoff;
 pub use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
 pub use queue_reader::QueueReader;
 pub use queue_writer::QueueWriter;
 pub use rings::{MappedRing, NewRing, Rings};
+pub use span_delivery::{SpanDelivery, SpanFn};
 
-use perfev_core::error::Error;
-use perfev_data::record;
-use perfev_sys::Ring;
-
-/// What `handoff` is built from; the model checker puts its own in their place.
+/// The primitives that `handoff` uses. `tests/models.rs` puts loom's in their place.
 mod sync {
     pub use perfev_core::lock::Mutex;
     pub use std::sync::atomic::AtomicU64;
-}
-
-/// The record at `position`, copied to `scratch` if it straddles the ring's end.
-#[inline(never)]
-fn fetch<'a>(ring: &'a Ring, position: u32, scratch: &'a mut Vec<u64>) -> Result<&'a [u64], Error> {
-    let run = ring.run(position);
-    if let Some(words) = record::whole(run) {
-        return Ok(words);
-    }
-    let head = run.first().copied().unwrap_or(0);
-    scratch.clear();
-    ring.copy(position, record::size(head) / 8, scratch);
-    record::whole(scratch).ok_or_else(|| record::malformed(head).within("a ring is corrupt"))
-}
-
-/// Records that the library made, and that are next in line.
-#[derive(Default)]
-pub struct Backlog {
-    pub words: Vec<u64>,
-    delivered: usize,
-}
-
-impl Backlog {
-    pub fn deliver(&mut self, sink: &mut (impl Sink + ?Sized)) -> Flow {
-        // Room for the odd LOST record stays, but not that for a whole machine's mappings.
-        const KEPT_WORDS: usize = 1 << 16;
-        while self.delivered < self.words.len() {
-            let next = record::first(&self.words[self.delivered..]);
-            self.delivered += next.len();
-            sink.take(next)?;
-        }
-        self.delivered = 0;
-        self.words.clear();
-        self.words.shrink_to(KEPT_WORDS);
-        Ok(())
-    }
 }

@@ -1,62 +1,81 @@
 //! The consumer's end of the queue.
 
-use super::handoff::Chunk;
-use super::{Flow, Handoff, Sink, SpanDelivery, record};
+use super::dispatcher::Progress;
+use super::handoff::{Chunk, Handoff};
+use super::span_delivery::SpanDelivery;
+use perfev_data::{Flow, Sink, record};
 use std::sync::Arc;
 
+/// Delivers the records that the writer has released.
 pub struct QueueReader {
     handoff: Arc<Handoff>,
+    /// The chunk that is being read.
     chunk: Chunk,
-    at: usize,
+    /// The index of the first unread word in `chunk.words`.
+    offset: usize,
+    /// The position in the queue of the next record.
     position: u64,
 }
 
 impl QueueReader {
+    /// The reader of a queue from which nothing has been read.
     pub fn new(handoff: Arc<Handoff>) -> Self {
-        Self { handoff, chunk: Chunk::default(), at: 0, position: 0 }
+        Self { handoff, chunk: Chunk::default(), offset: 0, position: 0 }
     }
 
-    /// Gives `step` the records that were released by now. It says how many words it took.
-    #[inline(always)]
-    fn take_all(&mut self, mut step: impl FnMut(&[u64]) -> (usize, Flow)) -> Flow {
-        let (end, mut flow) = (self.handoff.released(), Ok(()));
-        while self.position < end && flow.is_ok() {
-            if self.at == self.chunk.words.len() && self.chunk.inserts.is_empty() {
-                self.handoff.consume(self.position);
-                self.handoff.take(&mut self.chunk);
-                self.at = 0;
-            }
-            let Chunk { words, inserts, spare } = &mut self.chunk;
-            let taken;
-            match inserts.front() {
-                Some((before, record)) if *before == self.at => {
-                    (taken, flow) = step(record);
-                    spare.extend(inserts.pop_front().map(|insert| insert.1));
-                }
-                next => {
-                    let rest = &words[self.at..next.map_or(words.len(), |insert| insert.0)];
-                    (taken, flow) = step(&rest[..(end - self.position).min(rest.len() as u64) as usize]);
-                    self.at += taken;
-                }
-            }
-            self.position += taken as u64;
-        }
-        self.handoff.consume(self.position);
-        flow
-    }
-
+    /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
-        self.take_all(|words| {
-            let next = record::first(words);
-            (next.len(), sink.take(next))
+        self.read_released(|run| {
+            let first = record::first(run);
+            Progress { words: first.len(), flow: sink.take(first) }
         })
     }
 
+    /// A pass that delivers spans, and ends with FINISHED_ROUND.
     pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
-        self.take_all(|words| match record::leading_samples(words, |_, _| {}) {
-            (0, _) => (record::first(words).len(), sink.take(record::first(words))),
-            (len, count) => (len, sink.take_samples(&words[..len], count)),
+        self.read_released(|run| {
+            let (words, count) = record::leading_samples(run, |_, _| {});
+            if words == 0 {
+                let first = record::first(run);
+                Progress { words: first.len(), flow: sink.take(first) }
+            } else {
+                Progress { words, flow: sink.take_samples(&run[..words], count) }
+            }
         })?;
         sink.finish_round()
+    }
+
+    /// Offers `deliver` runs of the records that are released by now. It must consume at least one from each.
+    #[inline]
+    fn read_released(&mut self, mut deliver: impl FnMut(&[u64]) -> Progress) -> Flow {
+        let end = self.handoff.released();
+        let mut flow = Ok(());
+        while self.position < end && flow.is_ok() {
+            if self.offset == self.chunk.words.len() && self.chunk.inserts.is_empty() {
+                self.handoff.consume(self.position);
+                self.handoff.take(&mut self.chunk);
+                self.offset = 0;
+            }
+            let Chunk { words, inserts, spare_buffers } = &mut self.chunk;
+            let progress;
+            match inserts.front() {
+                Some(insert) if insert.before == self.offset => {
+                    progress = deliver(&insert.words);
+                    if let Some(delivered) = inserts.pop_front() {
+                        spare_buffers.push(delivered.words);
+                    }
+                }
+                next_insert => {
+                    let run = &words[self.offset..next_insert.map_or(words.len(), |insert| insert.before)];
+                    let released = (end - self.position).min(run.len() as u64) as usize;
+                    progress = deliver(&run[..released]);
+                    self.offset += progress.words;
+                }
+            }
+            self.position += progress.words as u64;
+            flow = progress.flow;
+        }
+        self.handoff.consume(self.position);
+        flow
     }
 }

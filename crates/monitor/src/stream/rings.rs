@@ -1,229 +1,182 @@
 //! One pass over a monitor's rings: in time order, ring by ring, as spans, or as a snapshot.
 
-use super::dispatcher::{LostTracker, RingLost};
+use super::dispatcher::Dispatcher;
 use super::order::Order;
 use super::ordered_ring::OrderedRing;
-use super::{Error, Flow, Sink, SpanDelivery, Stats, fetch, record};
+use super::snapshot::{Snapshot, SnapshotRing};
+use super::span_delivery::SpanDelivery;
+use super::walk;
 use perfev_core::error::Result;
-use perfev_core::memory;
-use perfev_data::record::IdIndex;
 use perfev_data::record::synthesize::SampleId;
-use perfev_sys::{self as sys, AuxArea, Fd, OverwriteRing, Ring};
+use perfev_data::record::{IdIndex, MAX_RECORD_BYTES};
+use perfev_data::{Flow, Sink, Stats};
+use perfev_sys::{AuxArea, Fd, OverwriteRing, Ring, TimeConversion};
 use std::sync::Arc;
 
+/// A ring of either kind. All rings of a monitor are of the same kind.
 pub enum MappedRing {
+    /// The kernel writes forwards, and loses records when the ring is full.
     Forward(Ring),
+    /// The kernel writes backwards, over the oldest records.
     Overwrite(OverwriteRing),
 }
 
+impl MappedRing {
+    /// How a trace's timestamps relate to the records' times, if the control page tells.
+    pub fn time_conversion(&self) -> Option<TimeConversion> {
+        match self {
+            Self::Forward(ring) => ring.time_conversion(),
+            Self::Overwrite(ring) => ring.time_conversion(),
+        }
+    }
+}
+
+/// A ring that has been mapped, for [`Rings::add`].
 pub struct NewRing {
+    /// The mapping.
     pub map: MappedRing,
+    /// The event that it was mapped from.
     pub owner: Arc<Fd>,
+    /// Its AUX area, if it has one.
     pub aux: Option<AuxArea>,
+    /// For the records that are synthesized for this ring. It has the ring's CPU.
     pub sample_id: SampleId,
 }
 
-/// Gives a function the total that the kernel has lost on each CPU's ring.
+/// Calls its argument with each CPU, and the total of records that the kernel has lost on that CPU's ring.
 pub type Losses<'a> = &'a dyn Fn(&mut dyn FnMut(i32, u64));
 
+/// The reading side of all of a monitor's rings.
+///
+/// A pass takes only what is in the rings when it starts, so that a busy producer cannot keep it going.
 pub struct Rings {
-    lanes: Vec<OrderedRing>,
-    /// Under overwriting, instead of the lanes: each ring, and where its head was at the last snapshot.
-    snapshots: Option<Vec<OverwriteRing>>,
-    ledger: LostTracker,
+    /// By ring index. Empty under `PERFEV_OVERWRITE`.
+    forward: Vec<OrderedRing>,
+    /// By ring index. `Some` only under `PERFEV_OVERWRITE`.
+    overwrite: Option<Vec<SnapshotRing>>,
+    dispatcher: Dispatcher,
+    /// `None` under `PERFEV_UNORDERED`.
     order: Option<Order>,
+    /// Holds a record that wraps around the end of its ring.
     scratch: Vec<u64>,
     /// A flush was asked for, and no pass has run to its end since.
     flushing: bool,
 }
 
 impl Rings {
-    /// `latency_ns` is `None` for no ordering.
+    /// An empty set. `latency_ns` is `None` if records need not be in time order.
     pub fn new(id_index: IdIndex, stats: Arc<Stats>, latency_ns: Option<u64>, overwrite: bool) -> Self {
-        let (snapshots, scratch) =
-            (overwrite.then(Vec::new), Vec::with_capacity(record::MAX_RECORD_BYTES / 8));
         Self {
-            lanes: Vec::new(),
-            snapshots,
-            ledger: LostTracker::new(id_index, stats),
+            forward: Vec::new(),
+            overwrite: overwrite.then(Vec::new),
+            dispatcher: Dispatcher::new(id_index, stats),
             order: latency_ns.map(Order::new),
-            scratch,
+            scratch: Vec::with_capacity(MAX_RECORD_BYTES / 8),
             flushing: false,
         }
     }
 
+    /// Adds a ring, which gets the next index.
     pub fn add(&mut self, NewRing { map, owner, aux, sample_id }: NewRing) -> Result<()> {
         match map {
-            MappedRing::Overwrite(ring) => self.snapshots.get_or_insert_default().push(ring),
+            MappedRing::Overwrite(ring) => {
+                self.overwrite.get_or_insert_default().push(SnapshotRing { ring, owner });
+            }
             MappedRing::Forward(ring) => {
-                self.lanes.push(OrderedRing::new(ring, self.lanes.len(), self.order.is_some())?)
+                let ring = OrderedRing::new(ring, self.forward.len(), self.order.is_some())?;
+                self.forward.push(ring);
             }
         }
-        self.ledger.accounts.push(RingLost { sample_id, owner, aux, announced: 0, reported: 0 });
+        self.dispatcher.add_ring(sample_id, aux);
         Ok(())
     }
 
-    /// Records put here come before any that are still in the rings.
+    /// Records appended here are delivered before any that are still in the rings.
     pub fn backlog(&mut self) -> &mut Vec<u64> {
-        &mut self.ledger.backlog.words
+        &mut self.dispatcher.backlog.words
     }
 
-    /// If records are held back: when, on the clock of `now_ns`, they may go.
+    /// If records are held back for time order: when they can all be delivered, on the clock of `now_ns`.
     pub fn holds_until(&self) -> Option<u64> {
-        self.order.as_ref().filter(|_| !self.lanes.iter().all(OrderedRing::is_empty)).map(Order::settled_at)
+        let order = self.order.as_ref()?;
+        if holds_records(&self.forward) { Some(order.settled_at()) } else { None }
     }
 
+    /// Makes the next pass hold nothing back, and report all loss.
     pub fn flush(&mut self) {
         self.flushing = true;
     }
 
-    /// Takes only what is there now, so that a busy producer cannot keep it going.
+    /// A pass that delivers record by record, in time order if that was asked for.
     pub fn records(&mut self, losses: Losses<'_>, sink: &mut impl Sink) -> Flow {
-        let Self { lanes, ledger, scratch, .. } = self;
-        ledger.backlog.deliver(sink)?;
+        let Self { forward, dispatcher, scratch, .. } = self;
+        dispatcher.backlog.deliver(sink)?;
         if let Some(order) = &mut self.order {
-            order.gather(lanes, ledger, scratch, self.flushing)?;
-            let flow = order.merge(lanes, ledger, scratch, sink);
-            lanes.iter_mut().for_each(|lane| lane.make_room(scratch, sink));
-            flow?;
+            order.gather(forward, dispatcher, scratch, self.flushing)?;
+            order.deliver(forward, dispatcher, scratch, sink)?;
         } else {
-            lanes.iter_mut().for_each(|lane| lane.ring.refresh());
-            for (index, lane) in lanes.iter_mut().enumerate() {
-                walk(&mut lane.ring, index, ledger, scratch, sink)?;
+            read_heads(forward);
+            for (ring_index, ordered) in forward.iter_mut().enumerate() {
+                walk::records(&mut ordered.ring, ring_index, dispatcher, scratch, sink)?;
             }
         }
-        self.settle(losses, sink)
+        self.finish_pass(losses, sink)
     }
 
+    /// A pass that delivers spans, ring by ring, and ends with FINISHED_ROUND.
     pub fn spans(&mut self, losses: Losses<'_>, sink: &mut SpanDelivery<'_>) -> Flow {
-        let Self { lanes, ledger, scratch, .. } = self;
-        ledger.backlog.deliver(sink)?;
-        if let Some(order) = self.order.as_mut().filter(|_| !lanes.iter().all(OrderedRing::is_empty)) {
-            order.release_all(); // what a decoded drain held back
-            let flow = order.merge(lanes, ledger, scratch, sink);
-            lanes.iter_mut().for_each(|lane| lane.make_room(scratch, sink));
-            flow?;
+        let Self { forward, dispatcher, scratch, .. } = self;
+        dispatcher.backlog.deliver(sink)?;
+        if let Some(order) = &mut self.order
+            && holds_records(forward)
+        {
+            // An earlier, decoded drain held these back.
+            order.make_all_due();
+            order.deliver(forward, dispatcher, scratch, sink)?;
         }
-        lanes.iter_mut().for_each(|lane| lane.ring.refresh());
-        for (index, lane) in lanes.iter_mut().enumerate() {
-            walk_spans(&mut lane.ring, index, ledger, scratch, sink)?;
+        read_heads(forward);
+        for (ring_index, ordered) in forward.iter_mut().enumerate() {
+            walk::spans(&mut ordered.ring, ring_index, dispatcher, scratch, sink)?;
         }
-        self.settle(losses, sink)?;
+        self.finish_pass(losses, sink)?;
         sink.finish_round()
     }
 
-    /// After a flush, reports the losses for which the kernel has not written a record yet.
-    fn settle(&mut self, losses: Losses<'_>, sink: &mut dyn Sink) -> Flow {
+    /// After a flush, reports the loss for which the kernel has not written a LOST record yet.
+    fn finish_pass(&mut self, losses: Losses<'_>, sink: &mut dyn Sink) -> Flow {
         if std::mem::take(&mut self.flushing) {
-            let (ledger, time) = (&mut self.ledger, self.order.as_ref().map_or(0, |order| order.delivered));
-            losses(&mut |cpu, total| {
-                if let Some(ring) = ledger.accounts.iter().position(|account| account.sample_id.cpu == cpu) {
-                    ledger.report_loss(ring, total, time);
-                }
-            });
+            let time = self.order.as_ref().map_or(0, |order| order.delivered_time);
+            losses(&mut |cpu, total| self.dispatcher.report_lost(cpu, total, time));
         }
-        self.ledger.backlog.deliver(sink)
+        self.dispatcher.backlog.deliver(sink)
     }
 
-    /// Under overwriting: moves what is new in the rings to the backlog, oldest first. If there is any,
-    /// `lead_in` gets to put records ahead of it.
-    pub fn take_snapshot(&mut self, lead_in: impl FnOnce(&mut Vec<u64>) -> Result<()>) -> Result<()> {
-        let Self { snapshots: Some(snapshots), ledger, .. } = self else { return Ok(()) };
-        let (mut copy, mut index): (Vec<u64>, Vec<(u64, usize, usize)>) = (Vec::new(), Vec::new());
-        for (ring, map) in snapshots.iter_mut().enumerate() {
-            let (mut at, first) = (copy.len(), index.len());
-            memory::reserve(&mut copy, map.words(), "a snapshot")?;
-            map.snapshot(&ledger.accounts[ring].owner, &mut copy)
-                .map_err(|errno| Error::system(errno, "pause a ring"))?;
-            while let Some(words) = record::whole(&copy[at..]) {
-                memory::reserve(&mut index, 1, "a snapshot")?;
-                index.push((ledger.id_index.time_of(words).unwrap_or(0), ring, at));
-                at += words.len();
-            }
-            index[first..].reverse();
-        }
+    /// Under `PERFEV_OVERWRITE`, moves what is new in the rings to the backlog, oldest first. If there is any,
+    /// `synthesize` first appends the records that must come before it.
+    pub fn take_snapshot(&mut self, synthesize: impl FnOnce(&mut Vec<u64>) -> Result<()>) -> Result<()> {
+        let Some(rings) = &mut self.overwrite else { return Ok(()) };
+        let mut snapshot = Snapshot::take(rings, &mut self.dispatcher.id_index)?;
         if let Some(order) = &mut self.order {
-            // A ring's records lie newest first in the copy, and those with one time keep their order.
-            index.sort_unstable_by_key(|&(time, ring, at)| (time, ring, std::cmp::Reverse(at)));
-            order.delivered = index.last().map_or(order.delivered, |entry| entry.0);
-        }
-        if !index.is_empty() {
-            lead_in(&mut ledger.backlog.words)?;
-        }
-        memory::reserve(&mut ledger.backlog.words, copy.len(), "a snapshot")?;
-        for (_, ring, at) in index {
-            let words = record::whole(&copy[at..]).unwrap_or_default();
-            if ledger.admit(ring, words) {
-                ledger.backlog.words.extend_from_slice(words);
+            snapshot.sort_by_time();
+            if let Some(time) = snapshot.last_time() {
+                order.delivered_time = time;
             }
         }
-        Ok(())
+        if !snapshot.is_empty() {
+            synthesize(self.backlog())?;
+        }
+        snapshot.move_to_backlog(&mut self.dispatcher)
     }
 }
 
-/// Passes on the record at the tail, wherever it lies.
-fn pass_one(
-    ring: &mut Ring,
-    index: usize,
-    ledger: &mut LostTracker,
-    scratch: &mut Vec<u64>,
-    sink: &mut impl Sink,
-) -> Flow {
-    let words = fetch(ring, ring.tail(), scratch)?;
-    let (after, flow) = (ring.tail().wrapping_add(words.len() as u32), ledger.pass(index, words, sink));
-    ring.release(after);
-    flow
+/// Whether any ring has records that are indexed but not delivered.
+fn holds_records(rings: &[OrderedRing]) -> bool {
+    !rings.iter().all(OrderedRing::is_empty)
 }
 
-/// The tail moves every eighth of the ring, so that a slow callback frees room as it goes.
-#[inline(never)]
-fn walk(
-    ring: &mut Ring,
-    index: usize,
-    ledger: &mut LostTracker,
-    scratch: &mut Vec<u64>,
-    sink: &mut impl Sink,
-) -> Flow {
-    while ring.tail() != ring.head() {
-        let (tail, run) = (ring.tail(), ring.run(ring.tail()));
-        let run = &run[..run.len().min(ring.words() / 8)];
-        let (walked, mut flow) = ledger.pass_all(index, run, sink);
-        match walked {
-            0 => flow = pass_one(ring, index, ledger, scratch, sink),
-            walked => ring.release(tail.wrapping_add(walked as u32)),
-        }
-        flow?;
-    }
-    Ok(())
-}
-
-fn walk_spans(
-    ring: &mut Ring,
-    index: usize,
-    ledger: &mut LostTracker,
-    scratch: &mut Vec<u64>,
-    sink: &mut SpanDelivery<'_>,
-) -> Flow {
-    while ring.tail() != ring.head() {
-        let run = ring.run(ring.tail());
-        let run = &run[..if ledger.filters { 0 } else { run.len().min(ring.words() / 4) }];
-        match record::leading_samples(run, sys::prefetch_after) {
-            (0, _) => pass_one(ring, index, ledger, scratch, sink)?,
-            (words, count) => {
-                let flow = sink.take_samples(&run[..words], count);
-                ring.release(ring.tail().wrapping_add(words as u32));
-                flow?;
-            }
-        }
-    }
-    Ok(())
-}
-
-impl MappedRing {
-    pub fn time_conversion(&self) -> Option<sys::TimeConversion> {
-        match self {
-            Self::Forward(ring) => ring.time_conversion(),
-            Self::Overwrite(ring) => ring.time_conversion(),
-        }
+/// Reads every ring's head, which fixes where the pass ends.
+fn read_heads(rings: &mut [OrderedRing]) {
+    for ordered in rings {
+        ordered.ring.refresh();
     }
 }
