@@ -1,4 +1,6 @@
-//! The interleavings of the two hand-made protocols, checked by loom on the shipped files.
+//! Loom models of the library's two own synchronization protocols: a handle's state, and the queue's handoff.
+//!
+//! The library's source files are included by path, and compiled against loom's primitives.
 
 #![allow(dead_code, reason = "the files have more than the models use")]
 
@@ -7,10 +9,12 @@ mod handoff;
 #[path = "../src/slot.rs"]
 mod slot;
 
+/// What the included files import as `super::sync`.
 mod sync {
     pub use loom::hint::spin_loop;
     pub use loom::sync::atomic::AtomicU64;
 
+    /// Loom's mutex with the interface of the library's, whose `lock` cannot fail.
     #[derive(Default)]
     pub struct Mutex<T>(loom::sync::Mutex<T>);
 
@@ -25,45 +29,68 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
 
-/// A spin loop makes the full search endless; nearly every race shows within three preemptions.
+/// Runs `test` in every interleaving with up to three preemptions, within which nearly every race shows. A spin
+/// loop would make the full search endless.
 fn model(test: fn()) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(test);
 }
 
+/// The kind of the handle in the model. Any but 0, which marks a free slot, would do.
+const KIND: u64 = 1;
+
+/// Unpins, and frees the object if this was its last user. Returns how many times it freed it.
+fn unpin(state: &slot::State, object: &UnsafeCell<()>) -> usize {
+    if !state.unpin() {
+        return 0;
+    }
+    // This write stands for the free. Loom fails the model unless it is ordered after every read.
+    object.with_mut(|_| ());
+    1
+}
+
 #[test]
 fn a_handle_is_freed_once_after_its_last_user_and_never_by_a_signal_handler() {
     model(|| {
-        let (state, object) = (Arc::new(slot::State::default()), Arc::new(UnsafeCell::new(())));
-        let generation = state.open(1);
-        // Loom fails the model if this write is not ordered after every read.
-        let leave = |state: &slot::State, object: &UnsafeCell<()>| {
-            usize::from(state.unpin().then(|| object.with_mut(|_| ())).is_some())
-        };
-        let call = |closes: bool| {
-            let (state, object) = (state.clone(), object.clone());
+        let state = Arc::new(slot::State::default());
+        let object = Arc::new(UnsafeCell::new(()));
+        let generation = state.open(KIND);
+        let closer = thread::spawn({
+            let state = state.clone();
+            let object = object.clone();
             move || {
-                let is_pinned =
-                    !closes && state.pin_if_sound(generation, 1) || state.pin(generation, 1).is_some();
-                is_pinned.then_some(()).map_or(0, |()| {
-                    object.with(|_| assert!(!closes || state.close()));
-                    leave(&state, &object)
-                })
+                if state.pin(generation, KIND).is_none() {
+                    return 0;
+                }
+                object.with(|_| assert!(state.close()));
+                unpin(&state, &object)
             }
-        };
-        let (closer, caller) = (thread::spawn(call(true)), thread::spawn(call(false)));
-        if state.pin_in_signal(generation, 1).is_some() {
+        });
+        let caller = thread::spawn({
+            let state = state.clone();
+            let object = object.clone();
+            move || {
+                let is_pinned = state.pin_if_sound(generation, KIND) || state.pin(generation, KIND).is_some();
+                if !is_pinned {
+                    return 0;
+                }
+                object.with(|_| ());
+                unpin(&state, &object)
+            }
+        });
+        // This thread is the signal handler.
+        if state.pin_in_signal(generation, KIND).is_some() {
             object.with(|_| ());
             state.unpin_in_signal();
         }
         assert_eq!(closer.join().unwrap() + caller.join().unwrap(), 1);
-        assert!(
-            state.pin(generation, 1).is_none()
-                && state.open(1) != generation
-                && !state.pin_if_sound(generation, 1)
-                && state.pin(generation, 1).is_none()
-        );
+
+        // The handle stays invalid, even when its slot is reused.
+        assert!(state.pin(generation, KIND).is_none());
+        assert_ne!(state.open(KIND), generation);
+        assert!(!state.pin_if_sound(generation, KIND));
+        assert!(state.pin(generation, KIND).is_none());
     });
 }
 
@@ -76,14 +103,16 @@ fn the_queue_hands_over_every_released_word_once_and_in_order() {
             move || {
                 let mut chunk = handoff::Chunk::default();
                 for word in 0..3 {
-                    chunk.words.reserve_exact(2); // so that some words join the last chunk, and some start one
+                    // With space for two, some words are appended to the last chunk, and some start a new one.
+                    chunk.words.reserve_exact(2);
                     chunk.words.push(word);
                     queue.put(&mut chunk);
                     queue.release(word + 1);
                 }
             }
         });
-        let (mut taken, mut chunk) = (Vec::new(), handoff::Chunk::default());
+        let mut taken = Vec::new();
+        let mut chunk = handoff::Chunk::default();
         let mut consume = || {
             while (taken.len() as u64) < queue.released() {
                 queue.take(&mut chunk);
