@@ -1,180 +1,723 @@
-// Every export, with each argument misused in turn, gives an error or a result, and never a crash.
-// misuse.awk generates the calls from the header.
+// Every export succeeds with good arguments. With one argument changed at a time, it gives the errno and the
+// reason that are listed for that value. misuse.awk generates a test for each function in the header.
+//
+// The test of a new export fails until each of its parameters has a row in PARAMETERS. Handles, structs and
+// callbacks already have one. If it needs something done first, or leaves perfev_last_error alone, also give
+// it a row in EXPORTS.
 #include "check.h"
+#include <linux/bpf.h>
+
+// ---- The objects that are made anew for every call ----
 
 static struct {
     perfev_events *events;
+    // It samples, and is disabled.
     perfev_monitor *monitor;
+    // It is held before exec.
     perfev_command *command;
     perfev_writer *writer;
+    // It has one row.
     perfev_report *report;
-    void *closed;
-} good;
-static uint64_t room[1024];
-static void *made;
-static int variant;
+    perfev_events *closed;
+    // An empty file.
+    int file;
+    // A BPF program, or -1.
+    int program;
+    // Where a call puts the handle that it makes.
+    void *made;
+} fixture;
 
-static int on_record(void *context, const perfev_record *record) {
-    return (void)context, (void)record, 0;
+// Zeroed memory for arguments, which lasts until the next set_up.
+enum { BLOCK_BYTES = 8192 };
+static uint64_t blocks[32][BLOCK_BYTES / sizeof(uint64_t)];
+static size_t n_blocks;
+
+static void *new_block(void) {
+    CHECK(n_blocks < LENGTH(blocks));
+    return memset(blocks[n_blocks++], 0, BLOCK_BYTES);
 }
-static int on_span(void *context, const void *bytes, size_t len) {
-    return (void)context, (void)bytes, (void)len, 0;
-}
-static int on_pmu(void *context, const perfev_pmu *pmu) {
-    return (void)context, (void)pmu, 0;
-}
+
+// It is neither NULL nor a handle, so it shows whether a call has written fixture.made.
+#define UNWRITTEN ((void *)&fixture)
 
 static void set_up(void) {
-    CHECK(!perfev_events_new(NULL, &good.events) && !perfev_events_add(good.events, "cs/period=1/u"));
-    CHECK(!perfev_open_events(good.events, OPTS(.ring_bytes = 1), &good.monitor));
-    CHECK(!perfev_command_spawn((const char *[]){"true", NULL}, NULL, &good.command) &&
-          !perfev_command_start(good.command));
-    int fd = scratch_file();
-    CHECK(!perfev_writer_open(fd, good.monitor, 0, &good.writer) && !close(fd) &&
-          !perfev_report_new(good.monitor, "sym", NULL, &good.report));
-    CHECK(!perfev_events_new(NULL, (perfev_events **)&good.closed) && !perfev_events_close(good.closed));
-    // It ends any wait that a huge timeout would make long.
-    CHECK(!perfev_interrupt(good.monitor));
+    n_blocks = 0;
+    OK(perfev_events_new(NULL, &fixture.events));
+    OK(perfev_events_add(fixture.events, "cs/period=1/u"));
+    OK(perfev_open_events(fixture.events, OPTS(.ring_bytes = 1), &fixture.monitor));
+    OK(perfev_command_spawn((const char *[]){"true", NULL}, NULL, &fixture.command));
+    int output = scratch_file();
+    OK(perfev_writer_open(output, fixture.monitor, 0, &fixture.writer));
+    OK(close(output));
+    perfev_record sample = {.size = sizeof sample, .type = PERFEV_RECORD_SAMPLE, .period = 1};
+    OK(perfev_report_new(fixture.monitor, "pid", NULL, &fixture.report));
+    OK(perfev_report_add(fixture.report, &sample));
+    OK(perfev_events_new(NULL, &fixture.closed));
+    OK(perfev_events_close(fixture.closed));
+    fixture.file = scratch_file();
+    fixture.program = -1;
+    fixture.made = UNWRITTEN;
 }
 
 static void tear_down(void) {
-    void *all[] = {made, good.writer, good.report, good.command, good.monitor, good.events};
-    for (size_t i = 0; i < LENGTH(all); i++)
-        perfev_writer_close(all[i]), perfev_report_close(all[i]), perfev_command_close(all[i]),
-            perfev_close(all[i]), perfev_events_close(all[i]);
-    made = NULL;
+    // The kind of fixture.made is not known, and the call may have closed any of the others.
+    void *handles[] = {fixture.made,    fixture.writer,  fixture.report,
+                       fixture.command, fixture.monitor, fixture.events};
+    for (size_t i = 0; i < LENGTH(handles); i++) {
+        perfev_writer_close(handles[i]);
+        perfev_report_close(handles[i]);
+        perfev_command_close(handles[i]);
+        perfev_close(handles[i]);
+        perfev_events_close(handles[i]);
+    }
+    OK(close(fixture.file));
+    if (fixture.program >= 0) OK(close(fixture.program));
 }
 
-// Each struct has room of its own, so that misusing one leaves the others good.
-static void *sized(size_t size, uint8_t fill) {
-    static uint64_t structs[4][1024];
-    static int next;
-    uint32_t *start = memset(structs[next++ % 4], fill, sizeof *structs);
+// ---- What some exports need done after set_up ----
+
+static void replace_monitor(const char *spec) {
+    OK(perfev_close(fixture.monitor));
+    fixture.monitor = OPEN(spec, .flags = 0);
+}
+
+// Reads of such a monitor take the fast path, which checks its own arguments.
+static void count_only(void) {
+    replace_monitor("cs:u");
+}
+
+static void open_tracepoint(void) {
+    need_tracefs();
+    replace_monitor("raw_syscalls:sys_enter");
+}
+
+static void load_program(void) {
+    need_root();
+    struct bpf_insn return_one[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0, .imm = 1},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    union bpf_attr *attr = new_block();
+    attr->prog_type = BPF_PROG_TYPE_PERF_EVENT;
+    attr->insn_cnt = LENGTH(return_one);
+    attr->insns = (uintptr_t)return_one;
+    attr->license = (uintptr_t) & "Dual MIT/GPL";
+    fixture.program = (int)syscall(SYS_bpf, BPF_PROG_LOAD, attr, sizeof *attr);
+    if (fixture.program < 0 && (errno == ENOSYS || errno == EPERM)) skip("bpf", strerror(errno));
+    OK(fixture.program);
+}
+
+// A call with a long timeout then returns at once.
+static void interrupt_monitor(void) {
+    OK(perfev_interrupt(fixture.monitor));
+}
+
+static void start_command(void) {
+    OK(perfev_command_start(fixture.command));
+}
+
+static void record_to_file(void) {
+    perfev_writer *writer;
+    OK(perfev_writer_open(fixture.file, fixture.monitor, 0, &writer));
+    OK(perfev_writer_close(writer));
+}
+
+static void replay_file(void) {
+    record_to_file();
+    OK(perfev_close(fixture.monitor));
+    OK(perfev_open_file(fixture.file, NULL, &fixture.monitor));
+}
+
+// How an export differs from the others.
+typedef struct {
+    const char *name;
+    void (*prepare)(void);
+    // Its failures leave perfev_last_error as it is.
+    bool keeps_last_error;
+    // It takes NULL for its handle.
+    bool closes;
+} export_traits;
+
+static const export_traits EXPORTS[] = {
+    {.name = "perfev_events_close", .closes = true},
+    {.name = "perfev_wait", .prepare = interrupt_monitor},
+    {.name = "perfev_interrupt", .keeps_last_error = true},
+    {.name = "perfev_set_filter", .prepare = open_tracepoint},
+    {.name = "perfev_attach_bpf", .prepare = load_program},
+    {.name = "perfev_close", .closes = true},
+    {.name = "perfev_read", .prepare = count_only},
+    {.name = "perfev_drain", .prepare = interrupt_monitor},
+    {.name = "perfev_drain_raw", .prepare = interrupt_monitor},
+    {.name = "perfev_command_wait", .prepare = start_command},
+    {.name = "perfev_command_close", .closes = true},
+    {.name = "perfev_open_file", .prepare = record_to_file},
+    {.name = "perfev_get_feature", .prepare = replay_file},
+    {.name = "perfev_writer_close", .closes = true},
+    {.name = "perfev_report_close", .closes = true},
+};
+
+// The export that this process tests.
+static export_traits tested;
+
+// ---- The values to try for each kind of parameter ----
+
+// What a wrapper returns for a NULL pointer. Any other pointer gives 0.
+#define NULL_RESULT INT64_MIN
+
+// A value for a parameter, and what a call with it must give.
+typedef struct {
+    uint64_t word;
+    // Where it is listed, and its source text.
+    int line;
+    const char *text;
+    // 0 for success, a negative errno value, or NULL_RESULT for a NULL that is no failure.
+    int64_t result;
+    uint32_t reason;
+} argument;
+
+// The functions below each fill this list. The first value is the good one, which is passed while another
+// parameter is misused, and at least one more follows.
+static argument listed[16];
+static size_t n_listed;
+
+static void list(argument value) {
+    CHECK(n_listed < LENGTH(listed));
+    listed[n_listed++] = value;
+}
+
+// A value as a word. It takes two forms, as a pointer may be narrower than a number.
+#define NUMBER(value) .word = (uint64_t)(value), .text = #value
+#define POINTER(value) .word = (uintptr_t)(value), .text = #value
+
+#define ACCEPTED(value) list((argument){value, .line = __LINE__})
+#define GIVES_NULL(value) list((argument){value, .line = __LINE__, .result = NULL_RESULT})
+#define REFUSED(value, code, why)                                                                            \
+    list((argument){value, .line = __LINE__, .result = -(code), .reason = PERFEV_REASON_##why})
+
+static void handle(void *good, void *of_another_kind) {
+    ACCEPTED(POINTER(good));
+    if (tested.closes)
+        ACCEPTED(POINTER(NULL));
+    else
+        REFUSED(POINTER(NULL), EBADF, HANDLE);
+    REFUSED(POINTER(fixture.closed), EBADF, HANDLE);
+    REFUSED(POINTER(of_another_kind), EBADF, HANDLE);
+    REFUSED(POINTER(new_block()), EBADF, HANDLE);
+    REFUSED(POINTER(1), EBADF, HANDLE);
+    REFUSED(POINTER(UINTPTR_MAX), EBADF, HANDLE);
+}
+
+static void events_handle(void) {
+    handle(fixture.events, fixture.monitor);
+}
+
+static void monitor_handle(void) {
+    handle(fixture.monitor, fixture.events);
+}
+
+static void command_handle(void) {
+    handle(fixture.command, fixture.report);
+}
+
+static void writer_handle(void) {
+    handle(fixture.writer, fixture.command);
+}
+
+static void report_handle(void) {
+    handle(fixture.report, fixture.writer);
+}
+
+static void handle_out(void) {
+    ACCEPTED(POINTER(&fixture.made));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void required_pointer(void) {
+    ACCEPTED(POINTER(new_block()));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void optional_pointer(void) {
+    ACCEPTED(POINTER(new_block()));
+    ACCEPTED(POINTER(NULL));
+}
+
+static void count_array(void) {
+    required_pointer();
+    REFUSED(POINTER((char *)new_block() + 1), EINVAL, ARGUMENT);
+}
+
+// How much a later release adds to a struct.
+enum { GROWTH = 64 };
+
+// A struct that is zero but for its size.
+static void *sized(size_t size) {
+    uint32_t *start = new_block();
     *start = (uint32_t)size;
     return start;
 }
 
-static void *bad_handle(void *of_another_kind) {
-    void *bad[] = {NULL, good.closed, of_another_kind, room, (void *)1, (void *)-1};
-    return bad[variant];
+static void *with_unknown_members(size_t size) {
+    char *start = sized(size + GROWTH);
+    memset(start + size, 0xff, GROWTH);
+    return start;
 }
 
-static void *bad_struct(size_t size) {
-    size_t sizes[] = {0, size - 4, UINT32_MAX, size, size + 64};
-    return variant == 5 ? NULL : sized(sizes[variant], variant == 4 ? 0xff : 0);
+// too_small is the offset of the last member that the struct had in its first release.
+static void any_struct(size_t size, size_t too_small) {
+    ACCEPTED(POINTER(sized(size)));
+    ACCEPTED(POINTER(sized(size + GROWTH)));
+    REFUSED(POINTER(sized(0)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(sized(too_small)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(sized(UINT32_MAX)), E2BIG, ARGUMENT);
 }
 
-static const char *bad_text(void) {
-    static char endless[100000];
-    memset(endless, 'a', sizeof endless - 1);
-    return (const char *[]){NULL, "", "\xff\xfe", endless, "\n\x1b[2J%n%s", "../../.."}[variant];
+static void struct_in(size_t size, size_t too_small) {
+    any_struct(size, too_small);
+    REFUSED(POINTER(with_unknown_members(size)), E2BIG, ARGUMENT);
 }
 
-static uint64_t bad_number(void) {
-    return (const uint64_t[]){UINT64_MAX,           INT64_MAX,       INT32_MAX, (uint64_t)INT32_MIN,
-                              1ull << 40 | 1 << 20, SIZE_MAX / 2 + 1}[variant];
+static void struct_out(size_t size, size_t too_small) {
+    any_struct(size, too_small);
+    ACCEPTED(POINTER(with_unknown_members(size)));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
 }
 
-// For each kind of parameter: a good value, a bad one by variant, and the variants that must be refused.
-enum { VARIANTS = 6, ALL = 0x3f, NONE = 0 };
-// clang-format off
-#define GOOD_events_pointer good.events
-#define BAD_events_pointer bad_handle(good.monitor)
-#define GOOD_monitor_pointer good.monitor
-#define BAD_monitor_pointer bad_handle(good.events)
-#define GOOD_command_pointer good.command
-#define BAD_command_pointer bad_handle(good.report)
-#define GOOD_writer_pointer good.writer
-#define BAD_writer_pointer bad_handle(good.command)
-#define GOOD_report_pointer good.report
-#define BAD_report_pointer bad_handle(good.writer)
-enum { REFUSED_events_pointer = ALL, REFUSED_monitor_pointer = ALL, REFUSED_command_pointer = ALL, REFUSED_writer_pointer = ALL, REFUSED_report_pointer = ALL };
+static void host_in(void) {
+    struct_in(sizeof(perfev_host), offsetof(perfev_host, pmus));
+    ACCEPTED(POINTER(NULL));
+}
 
-#define GOOD_host_pointer NULL
-#define BAD_host_pointer bad_struct(sizeof(perfev_host))
-#define GOOD_opts_pointer NULL
-#define BAD_opts_pointer bad_struct(sizeof(perfev_opts))
-#define GOOD_command_opts_pointer NULL
-#define BAD_command_opts_pointer bad_struct(sizeof(perfev_command_opts))
-#define GOOD_record_pointer sized(sizeof(perfev_record), 0)
-#define BAD_record_pointer bad_struct(sizeof(perfev_record))
-enum { REFUSED_host_pointer = 0x17, REFUSED_opts_pointer = 0x17, REFUSED_command_opts_pointer = 0x17, REFUSED_record_pointer = 0x37 };
+static void opts_in(void) {
+    struct_in(sizeof(perfev_opts), offsetof(perfev_opts, host));
+    ACCEPTED(POINTER(NULL));
+}
 
-#define GOOD_limits_pointer sized(sizeof(perfev_limits), 0)
-#define BAD_limits_pointer bad_struct(sizeof(perfev_limits))
-#define GOOD_stats_pointer sized(sizeof(perfev_stats), 0)
-#define BAD_stats_pointer bad_struct(sizeof(perfev_stats))
-#define GOOD_mem_pointer sized(sizeof(perfev_mem), 0)
-#define BAD_mem_pointer bad_struct(sizeof(perfev_mem))
-enum { REFUSED_limits_pointer = 0x27, REFUSED_stats_pointer = 0x27, REFUSED_mem_pointer = 0x27 };
+static void command_opts_in(void) {
+    struct_in(sizeof(perfev_command_opts), offsetof(perfev_command_opts, stdio));
+    ACCEPTED(POINTER(NULL));
+}
 
-#define GOOD_perf_event_attr_pointer sized(PERF_TYPE_SOFTWARE, 0)
-#define BAD_perf_event_attr_pointer variant ? memcpy(sized(0, 0xff), (uint32_t[]){1, (uint32_t[]){0, 8, 63, 512, 4097, ~0u}[variant]}, 8) : NULL
-#define GOOD_char_pointer "cs:u"
-#define BAD_char_pointer bad_text()
-#define GOOD_argv (const char *[]){"true", NULL}
-#define BAD_argv variant ? (const char *[]){variant == 1 ? NULL : bad_text(), NULL} : NULL
-enum { REFUSED_perf_event_attr_pointer = ALL, REFUSED_char_pointer = 0x0c, REFUSED_argv = 0x03 };
+static void record_in(void) {
+    struct_in(sizeof(perfev_record), offsetof(perfev_record, reserved));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
 
-#define GOOD_handle_out (void *)&made
-#define BAD_handle_out NULL
-#define GOOD_data_out (void *)room
-#define BAD_data_out NULL
-#define GOOD_size_t_pointer (void *)room
-#define BAD_size_t_pointer NULL
-#define GOOD_count_pointer (void *)room
-#define BAD_count_pointer variant ? (void *)((char *)room + 1) : NULL
-#define GOOD_int_pointer (void *)room
-#define BAD_int_pointer NULL
-#define GOOD_void_pointer (void *)room
-#define BAD_void_pointer NULL
-enum { REFUSED_handle_out = ALL, REFUSED_data_out = ALL, REFUSED_size_t_pointer = ALL, REFUSED_count_pointer = ALL, REFUSED_int_pointer = NONE, REFUSED_void_pointer = NONE };
+static void limits_out(void) {
+    struct_out(sizeof(perfev_limits), offsetof(perfev_limits, tracefs));
+}
 
-#define GOOD_record_fn on_record
-#define BAD_record_fn NULL
-#define GOOD_span_fn on_span
-#define BAD_span_fn NULL
-#define GOOD_pmu_fn on_pmu
-#define BAD_pmu_fn NULL
-enum { REFUSED_record_fn = ALL, REFUSED_span_fn = ALL, REFUSED_pmu_fn = ALL };
+static void stats_out(void) {
+    struct_out(sizeof(perfev_stats), offsetof(perfev_stats, aux_gaps));
+}
 
-#define GOOD_int -1
-#define BAD_int (int)bad_number()
-#define GOOD_int32_t 1
-#define BAD_int32_t (int32_t)bad_number()
-#define GOOD_uint32_t 0
-#define BAD_uint32_t (uint32_t)bad_number()
-#define GOOD_uint64_t 0
-#define BAD_uint64_t bad_number()
+static void mem_out(void) {
+    struct_out(sizeof(perfev_mem), offsetof(perfev_mem, block_text));
+}
+
+// A software event's attr, with every other byte set to fill.
+static void *software_attr(uint32_t size, uint8_t fill) {
+    struct perf_event_attr *attr = memset(new_block(), fill, BLOCK_BYTES);
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->size = size;
+    return attr;
+}
+
+static void attr_in(void) {
+    ACCEPTED(POINTER(software_attr(sizeof(struct perf_event_attr), 0)));
+    ACCEPTED(POINTER(software_attr(0, 0)));
+    ACCEPTED(POINTER(software_attr(512, 0)));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(software_attr(8, 0)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(software_attr(PERF_ATTR_SIZE_VER0 - 1, 0)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(software_attr(512, 0xff)), E2BIG, ARGUMENT);
+    REFUSED(POINTER(software_attr(4097, 0)), E2BIG, ARGUMENT);
+    REFUSED(POINTER(software_attr(UINT32_MAX, 0)), E2BIG, ARGUMENT);
+}
+
+static const char NOT_UTF8[] = "\xff\xfe";
+static const char CONTROL_CHARACTERS[] = "\n\x1b[2J%n%s";
+static const char PARENT_FOLDERS[] = "../../..";
+
+static const char *too_long_text(void) {
+    static char text[PERFEV_MAX_SPEC_BYTES + 2];
+    return memset(text, 'a', sizeof text - 1);
+}
+
+static void any_text(const char *good) {
+    ACCEPTED(POINTER(good));
+    REFUSED(POINTER(NOT_UTF8), EINVAL, SYNTAX);
+    REFUSED(POINTER(too_long_text()), E2BIG, LIMIT);
+}
+
+static void event_string(void) {
+    any_text("cs:u");
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(""), EINVAL, SYNTAX);
+    REFUSED(POINTER(CONTROL_CHARACTERS), EINVAL, SYNTAX);
+    REFUSED(POINTER(PARENT_FOLDERS), EINVAL, SYNTAX);
+    REFUSED(POINTER("no-such-event"), ENOENT, UNKNOWN_EVENT);
+}
+
+// An event's name, or a pattern that need not match any.
+static void optional_name(void) {
+    any_text("cs");
+    ACCEPTED(POINTER(NULL));
+    ACCEPTED(POINTER(""));
+    ACCEPTED(POINTER(CONTROL_CHARACTERS));
+    ACCEPTED(POINTER(PARENT_FOLDERS));
+}
+
+static void tracepoint_filter(void) {
+    any_text("id == 1");
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(""), EINVAL, SYNTAX);
+    REFUSED(POINTER("no_such_field == 1"), EINVAL, SYNTAX);
+    // The kernel's parser returns -1, which reads as EPERM, for a predicate that starts with no field name.
+    REFUSED(POINTER(CONTROL_CHARACTERS), EPERM, SYNTAX);
+    REFUSED(POINTER(PARENT_FOLDERS), EPERM, SYNTAX);
+}
+
+static void sort_keys(void) {
+    any_text("comm,sym");
+    ACCEPTED(POINTER(NULL));
+    ACCEPTED(POINTER(""));
+    REFUSED(POINTER(CONTROL_CHARACTERS), EINVAL, ARGUMENT);
+    REFUSED(POINTER(PARENT_FOLDERS), EINVAL, ARGUMENT);
+}
+
+static const char **argv_of(const char *program) {
+    const char **argv = new_block();
+    argv[0] = program;
+    return argv;
+}
+
+// The program is only looked for when the command starts.
+static void command_line(void) {
+    ACCEPTED(POINTER(argv_of("true")));
+    ACCEPTED(POINTER(argv_of(NOT_UTF8)));
+    ACCEPTED(POINTER(argv_of(too_long_text())));
+    ACCEPTED(POINTER(argv_of(CONTROL_CHARACTERS)));
+    ACCEPTED(POINTER(argv_of(PARENT_FOLDERS)));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(argv_of(NULL)), EINVAL, ARGUMENT);
+}
+
+static int on_record(void *context, const perfev_record *record) {
+    (void)context;
+    (void)record;
+    return 0;
+}
+
+static int on_span(void *context, const void *bytes, size_t len) {
+    (void)context;
+    (void)bytes;
+    (void)len;
+    return 0;
+}
+
+static int on_pmu(void *context, const perfev_pmu *pmu) {
+    (void)context;
+    (void)pmu;
+    return 0;
+}
+
+static void record_callback(void) {
+    ACCEPTED(POINTER(on_record));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void span_callback(void) {
+    ACCEPTED(POINTER(on_span));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void pmu_callback(void) {
+    ACCEPTED(POINTER(on_pmu));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void any_number(void) {
+    ACCEPTED(NUMBER(0));
+    ACCEPTED(NUMBER(INT32_MAX));
+    ACCEPTED(NUMBER(INT32_MIN));
+    ACCEPTED(NUMBER(INT64_MAX));
+    ACCEPTED(NUMBER(UINT64_MAX));
+}
+
+static void event_index(void) {
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MAX), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT64_MAX), EINVAL, ARGUMENT);
+}
+
+static void leader_index(void) {
+    ACCEPTED(NUMBER(-1));
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(-2), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MAX), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MIN), EINVAL, ARGUMENT);
+}
+
+static void row_rank(void) {
+    ACCEPTED(NUMBER(0));
+    GIVES_NULL(NUMBER(1));
+    GIVES_NULL(NUMBER(SIZE_MAX));
+}
+
+// The export must be prepared with interrupt_monitor.
+static void monitor_timeout(void) {
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(-1), EINTR, INTERRUPTED);
+    REFUSED(NUMBER(INT32_MAX), EINTR, INTERRUPTED);
+    REFUSED(NUMBER(INT32_MIN), EINTR, INTERRUPTED);
+}
+
+static void command_timeout(void) {
+    ACCEPTED(NUMBER(-1));
+    ACCEPTED(NUMBER(0));
+    ACCEPTED(NUMBER(INT32_MAX));
+    ACCEPTED(NUMBER(INT32_MIN));
+}
+
+static void signal_number(void) {
+    ACCEPTED(NUMBER(SIGKILL));
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(-1), EINVAL, SYSTEM);
+    REFUSED(NUMBER(INT32_MAX), EINVAL, SYSTEM);
+    REFUSED(NUMBER(INT32_MIN), EINVAL, SYSTEM);
+}
+
+static void flag_bits(void) {
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(1u << 31), E2BIG, ARGUMENT);
+    REFUSED(NUMBER(UINT64_MAX), E2BIG, ARGUMENT);
+}
+
+static void file_descriptor(void) {
+    ACCEPTED(NUMBER(fixture.file));
+    REFUSED(NUMBER(-1), EBADF, IO);
+    REFUSED(NUMBER(INT32_MAX), EBADF, IO);
+    REFUSED(NUMBER(INT32_MIN), EBADF, IO);
+}
+
+static void program_descriptor(void) {
+    ACCEPTED(NUMBER(fixture.program));
+    REFUSED(NUMBER(-1), EBADF, ARGUMENT);
+    REFUSED(NUMBER(INT32_MAX), EBADF, ARGUMENT);
+    REFUSED(NUMBER(INT32_MIN), EBADF, ARGUMENT);
+    REFUSED(NUMBER(fixture.file), EINVAL, UNSUPPORTED);
+}
+
+static void feature_to_read(void) {
+    ACCEPTED(NUMBER(PERFEV_FEATURE_HOSTNAME));
+    REFUSED(NUMBER(255), ENOENT, ARGUMENT);
+    REFUSED(NUMBER(UINT32_MAX), ENOENT, ARGUMENT);
+}
+
+static void feature_to_write(void) {
+    ACCEPTED(NUMBER(255));
+    REFUSED(NUMBER(0), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(256), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT32_MAX), EINVAL, ARGUMENT);
+}
+
 // A length that is possible but untrue cannot be caught, so only impossible ones are tried.
-#define GOOD_size_t 1
-#define BAD_size_t SIZE_MAX - variant
-enum { REFUSED_int = NONE, REFUSED_int32_t = NONE, REFUSED_uint32_t = NONE, REFUSED_uint64_t = NONE, REFUSED_size_t = ALL };
-// clang-format on
+static void array_length(void) {
+    ACCEPTED(NUMBER(8));
+    ACCEPTED(NUMBER(0));
+    REFUSED(NUMBER(SIZE_MAX / 2 + 1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(SIZE_MAX), EINVAL, ARGUMENT);
+}
 
-#define NUMBER(call) (call)
-#define POINTER(call) ((call) ? 0 : -1)
-#define MISUSE(name, position, kind, call)                                                                   \
-    for (variant = 0; variant < VARIANTS; variant++, tried++) {                                              \
-        set_up();                                                                                            \
-        judge(#name, position, REFUSED_##kind >> variant & 1, call);                                         \
-        tear_down();                                                                                         \
+// The record is as long as the good value of array_length.
+static void whole_records(void) {
+    struct perf_event_header *record = new_block();
+    record->type = PERFEV_RECORD_FINISHED_ROUND;
+    record->size = sizeof *record;
+    ACCEPTED(POINTER(record));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(new_block()), EBADMSG, FORMAT);
+}
+
+// The first row that matches a parameter gives its values. It matches by the parameter's name, or by its
+// type without const and struct. Strings and numbers never match by type, as their meanings differ.
+static const struct {
+    // NULL for any.
+    const char *function;
+    const char *name_or_type;
+    void (*list_values)(void);
+} PARAMETERS[] = {
+    {"perfev_events_add_attr", "name", optional_name},
+    {"perfev_events_add_attr", "leader", leader_index},
+    {"perfev_events_discover", "glob", optional_name},
+    {"perfev_events_get", "index", event_index},
+    {"perfev_set_filter", "filter", tracepoint_filter},
+    {"perfev_attach_bpf", "prog_fd", program_descriptor},
+    {"perfev_read", "by", flag_bits},
+    {"perfev_read", "cap", array_length},
+    {"perfev_command_spawn", "argv", command_line},
+    {"perfev_command_signal", "signal", signal_number},
+    {"perfev_command_wait", "timeout_ms", command_timeout},
+    {"perfev_command_wait", "status", optional_pointer},
+    {"perfev_open_file", "fd", file_descriptor},
+    {"perfev_get_feature", "id", feature_to_read},
+    {"perfev_get_feature", "data", required_pointer},
+    {"perfev_get_feature", "len", required_pointer},
+    {"perfev_writer_open", "fd", file_descriptor},
+    {"perfev_writer_open", "flags", flag_bits},
+    {"perfev_writer_add", "bytes", whole_records},
+    {"perfev_writer_add", "len", array_length},
+    {"perfev_writer_feature", "id", feature_to_write},
+    {"perfev_writer_feature", "data", required_pointer},
+    {"perfev_writer_feature", "len", array_length},
+    {"perfev_mem_decode", "data_src", any_number},
+    {"perfev_report_new", "keys", sort_keys},
+    {"perfev_report_row", "rank", row_rank},
+    {"perfev_report_resolve", "pid", any_number},
+    {"perfev_report_resolve", "addr", any_number},
+    {"perfev_report_thread_name", "tid", any_number},
+
+    {NULL, "spec", event_string},
+    {NULL, "event", event_index},
+    {NULL, "timeout_ms", monitor_timeout},
+    {NULL, "ctx", optional_pointer},
+
+    {NULL, "perfev_events *", events_handle},
+    {NULL, "perfev_monitor *", monitor_handle},
+    {NULL, "perfev_command *", command_handle},
+    {NULL, "perfev_writer *", writer_handle},
+    {NULL, "perfev_report *", report_handle},
+    {NULL, "perfev_events **", handle_out},
+    {NULL, "perfev_monitor **", handle_out},
+    {NULL, "perfev_command **", handle_out},
+    {NULL, "perfev_writer **", handle_out},
+    {NULL, "perfev_report **", handle_out},
+    {NULL, "perfev_host *", host_in},
+    {NULL, "perfev_opts *", opts_in},
+    {NULL, "perfev_command_opts *", command_opts_in},
+    {NULL, "perfev_record *", record_in},
+    {NULL, "perf_event_attr *", attr_in},
+    {NULL, "perfev_limits *", limits_out},
+    {NULL, "perfev_stats *", stats_out},
+    {NULL, "perfev_mem *", mem_out},
+    {NULL, "perfev_count *", count_array},
+    {NULL, "perfev_record_fn", record_callback},
+    {NULL, "perfev_span_fn", span_callback},
+    {NULL, "perfev_pmu_fn", pmu_callback},
+};
+
+// ---- Making the calls ----
+
+// A parameter as the header declares it. A list of them ends with a NULL name.
+typedef struct {
+    const char *type;
+    const char *name;
+} parameter;
+
+// A generated function that casts each word to its parameter's type, and calls the export.
+typedef int64_t (*wrapper)(const uint64_t *words);
+
+static void list_values_of(const parameter *wanted) {
+    n_listed = 0;
+    for (size_t i = 0; i < LENGTH(PARAMETERS); i++) {
+        if (PARAMETERS[i].function && strcmp(PARAMETERS[i].function, tested.name)) continue;
+        const char *key = PARAMETERS[i].name_or_type;
+        if (strcmp(key, wanted->name) && strcmp(key, wanted->type)) continue;
+        PARAMETERS[i].list_values();
+        return;
+    }
+    fail(__FILE__, __LINE__, "PARAMETERS has no row for %s of %s", wanted->name, tested.name);
+}
+
+// Leaves a last error that no misuse gives, so that an earlier one cannot pass for the call's own.
+static void mark_last_error(void) {
+    CHECK(!perfev_events_get(fixture.events, 987654));
+    CHECK(error_says("987654"));
+}
+
+static bool last_error_is_marked(void) {
+    return error_says("987654");
+}
+
+// Returns how the call's outcome differs from what is expected, or NULL if it does not.
+static const char *mismatch(const argument *expected, int64_t result, bool makes_handle) {
+    const perfev_error *error = perfev_last_error();
+    if (expected->reason == PERFEV_REASON_NONE) {
+        if (expected->result == NULL_RESULT && result != NULL_RESULT) return "it must give NULL";
+        if (expected->result == 0 && result < 0) return "it must succeed";
+        if (!last_error_is_marked()) return "it must leave the last error alone";
+        if (makes_handle && (!fixture.made || fixture.made == UNWRITTEN)) return "it must make a handle";
+        return NULL;
+    }
+    if (result != expected->result && result != NULL_RESULT) return "that is the wrong result";
+    if (makes_handle && fixture.made) return "it must set the handle to NULL";
+    if (tested.keeps_last_error) return last_error_is_marked() ? NULL : "it must leave the last error alone";
+    if (last_error_is_marked()) return "it must set the last error";
+    if (error->code != expected->result) return "the last error has the wrong code";
+    if (error->reason != expected->reason) return "the last error has the wrong reason";
+    return NULL;
+}
+
+// Calls the export with good arguments, except that `changed`, unless it is NULL, gets the value at `index`
+// of its list. Returns the length of that list.
+static size_t try_call(wrapper call, const parameter *parameters, const parameter *changed, size_t index) {
+    int fds = count_fds();
+    set_up();
+    if (tested.prepare) tested.prepare();
+
+    uint64_t words[8];
+    argument expected = {.line = __LINE__, .text = "good"};
+    size_t n_values = 0;
+    bool makes_handle = false;
+    for (size_t i = 0; parameters[i].name; i++) {
+        CHECK(i < LENGTH(words));
+        list_values_of(&parameters[i]);
+        words[i] = listed[0].word;
+        if (&parameters[i] == changed) {
+            CHECK(index < n_listed);
+            expected = listed[index];
+            words[i] = expected.word;
+            n_values = n_listed;
+        }
+        makes_handle |= words[i] == (uintptr_t)&fixture.made;
     }
 
-static void judge(const char *name, int position, bool must_be_refused, int result) {
-    bool closes_null = strstr(name, "_close") && variant == 0;
-    if (result == -ENOTRECOVERABLE || (closes_null ? result != 0 : must_be_refused && result >= 0))
-        fail(__FILE__, __LINE__, "%s gave %d for variant %d of argument %d", name, result, variant, position);
+    mark_last_error();
+    int64_t result = call(words);
+    const char *problem = mismatch(&expected, result, makes_handle);
+    if (problem) {
+        char given[32] = "NULL";
+        if (result != NULL_RESULT) snprintf(given, sizeof given, "%lld", (long long)result);
+        fail(__FILE__, expected.line, "%s with %s = %s gave %s, and the last reason is %u: %s", tested.name,
+             changed ? changed->name : "all arguments", expected.text, given, perfev_last_error()->reason,
+             problem);
+    }
+    tear_down();
+    EQUAL(count_fds(), fds);
+    return n_values;
 }
 
-TEST(every_export_survives_every_misuse) {
-    if (getenv("PERFEV_GUEST") && !strcmp(getenv("PERFEV_GUEST"), "exact"))
-        skip("inexact", "it takes too long while instructions are counted");
-    int tried = 0, fds = count_fds();
-#include "misuse.inc"
-    EQUAL(count_fds(), fds);
-    printf("%d misuses\n", tried);
+static void misuse(const char *name, wrapper call, const parameter *parameters) {
+    const char *guest = getenv("PERFEV_GUEST");
+    if (guest && !strcmp(guest, "exact")) skip("inexact", "it takes too long while instructions are counted");
+    tested.name = name;
+    for (size_t i = 0; i < LENGTH(EXPORTS); i++)
+        if (!strcmp(EXPORTS[i].name, name)) tested = EXPORTS[i];
+
+    try_call(call, parameters, NULL, 0);
+    for (const parameter *changed = parameters; changed->name; changed++) {
+        size_t n_values = SIZE_MAX;
+        for (size_t index = 1; index < n_values; index++)
+            n_values = try_call(call, parameters, changed, index);
+    }
 }
+
+#include "misuse.inc"
+
+// ---- Structs of other releases ----
 
 TEST(newer_structs_work_unless_they_use_what_is_unknown) {
     struct {
