@@ -1,5 +1,5 @@
 // usage: c-tests [WORD...]   runs the tests whose file or name has one of the words; all without any.
-// PERFEV_MAY_SKIP lists the needs that may go unmet. If it is not set, any may.
+// PERFEV_MAY_SKIP lists the needs that may go unmet, with commas between. If it is not set, any may.
 #include "check.h"
 #include <stdarg.h>
 
@@ -14,7 +14,10 @@ static const char *current;
 
 void add_test(const char *file, const char *name, void (*run)(void)) {
     if (n_tests == MAX_TESTS) abort();
-    tests[n_tests].file = file, tests[n_tests].name = name, tests[n_tests++].run = run;
+    tests[n_tests].file = file;
+    tests[n_tests].name = name;
+    tests[n_tests].run = run;
+    n_tests++;
 }
 
 void fail(const char *file, int line, const char *format, ...) {
@@ -28,12 +31,38 @@ void fail(const char *file, int line, const char *format, ...) {
     _exit(1);
 }
 
+// Whether a word is one of the items of a comma-separated list.
+static bool is_listed(const char *list, const char *word) {
+    while (*list) {
+        size_t length = strcspn(list, ",");
+        if (length == strlen(word) && !strncmp(list, word, length)) return true;
+        list += length;
+        if (*list == ',') list++;
+    }
+    return false;
+}
+
 void skip(const char *need, const char *why) {
     const char *allowed = getenv("PERFEV_MAY_SKIP");
-    bool is_expected = !allowed || strstr(allowed, need);
+    bool is_expected = !allowed || is_listed(allowed, need);
     printf("%s %s: [%s] %s\n", is_expected ? "skip" : "unexpected skip of", current, need, why);
     fflush(stdout);
     _exit(is_expected ? SKIPPED : 1);
+}
+
+// It asks the kernel itself, so that a broken library fails the tests and cannot skip them.
+static void need_perf_events(void) {
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attr,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0ul);
+    if (fd < 0) skip("perf-events", strerror(errno));
+    close(fd);
 }
 
 static void *nothing(void *unused) {
@@ -47,13 +76,13 @@ static int run(size_t index) {
     if (!pid) {
         setpgid(0, 0);
         alarm(TIME_LIMIT_S);
-        perfev_monitor *monitor;
-        if (perfev_open("dummy:u", NULL, &monitor) < 0) skip("perf-events", perfev_last_error()->message);
-        perfev_close(monitor);
+        need_perf_events();
         // ThreadSanitizer starts a thread of its own with the first of ours, which tests would count.
-        pthread_t first;
-        if (getenv("PERFEV_SANITIZER"))
-            pthread_create(&first, NULL, nothing, NULL), pthread_join(first, NULL);
+        if (getenv("PERFEV_SANITIZER")) {
+            pthread_t first;
+            pthread_create(&first, NULL, nothing, NULL);
+            pthread_join(first, NULL);
+        }
         tests[index].run();
         exit(0);
     }
@@ -77,7 +106,12 @@ int main(int argc, char **argv) {
             wanted |= strstr(tests[i].file, argv[word]) || strstr(tests[i].name, argv[word]);
         if (!wanted) continue;
         int outcome = run(i);
-        ++*(outcome == SKIPPED ? &skipped : outcome ? &failed : &passed);
+        if (outcome == SKIPPED)
+            skipped++;
+        else if (outcome)
+            failed++;
+        else
+            passed++;
     }
     printf("c-tests: %d passed, %d failed, %d skipped\n", passed, failed, skipped);
     return failed || !(passed + skipped);

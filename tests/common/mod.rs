@@ -2,14 +2,17 @@
 
 #![allow(dead_code, reason = "each test binary uses some of it")]
 
+use std::ffi::{c_int, c_long};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// The top folder of the checkout.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The text of a file in the checkout.
 pub fn read(path: &str) -> String {
     std::fs::read_to_string(root().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
 }
@@ -23,6 +26,7 @@ pub fn run(command: &mut Command) -> String {
     stdout
 }
 
+/// Runs a script in the checkout, as [`run`] does.
 pub fn shell(script: &str) -> String {
     run(Command::new("sh").args(["-ec", script]).current_dir(root()))
 }
@@ -54,10 +58,14 @@ pub fn skip(need: &str, why: &str) {
 
 /// Skips unless all of these programs are installed.
 pub fn has_tools(tools: &[&str]) -> bool {
-    let is_missing = |tool: &&&str| {
-        !Command::new("sh").args(["-c", &format!("command -v {tool}")]).output().unwrap().status.success()
-    };
-    tools.iter().find(is_missing).map(|tool| skip("tool", &format!("{tool} is not installed"))).is_none()
+    for tool in tools {
+        let lookup = Command::new("sh").args(["-c", &format!("command -v {tool}")]).output().unwrap();
+        if !lookup.status.success() {
+            skip("tool", &format!("{tool} is not installed"));
+            return false;
+        }
+    }
+    true
 }
 
 /// The names of the functions that the header declares.
@@ -72,15 +80,59 @@ pub fn declared_functions() -> Vec<String> {
     names
 }
 
-/// Skips unless this user can open perf events at all.
-pub fn has_perf_events() -> bool {
-    let works = Command::new(make("all").join("bin/perfev")).arg("doctor").output().unwrap().status.success();
-    if !works {
-        skip("perf-events", "they are forbidden here: run `perfev doctor`");
-    }
-    works
+/// The first version of the kernel's `perf_event_attr`, with names for the members that are set here.
+#[repr(C)]
+#[derive(Default)]
+struct PerfEventAttr {
+    kind: u32,
+    size: u32,
+    config: u64,
+    unused_before_flags: [u64; 3],
+    flags: u64,
+    unused_after_flags: [u64; 2],
 }
 
+/// Skips unless this user can open perf events at all. It asks the kernel itself, so that a broken library
+/// fails the tests and cannot skip them.
+pub fn has_perf_events() -> bool {
+    const PERF_TYPE_SOFTWARE: u32 = 1;
+    const PERF_COUNT_SW_DUMMY: u64 = 9;
+    const DISABLED: u64 = 1 << 0;
+    const EXCLUDE_KERNEL: u64 = 1 << 5;
+    const EXCLUDE_HV: u64 = 1 << 6;
+    const THIS_THREAD: c_long = 0;
+    const ANY_CPU: c_long = -1;
+    const NO_GROUP: c_long = -1;
+    const PERF_FLAG_FD_CLOEXEC: c_long = 1 << 3;
+
+    let attr = PerfEventAttr {
+        kind: PERF_TYPE_SOFTWARE,
+        size: size_of::<PerfEventAttr>() as u32,
+        config: PERF_COUNT_SW_DUMMY,
+        flags: DISABLED | EXCLUDE_KERNEL | EXCLUDE_HV,
+        ..PerfEventAttr::default()
+    };
+    // SAFETY: the attr has as many bytes as its size says, and outlives the call.
+    let fd = unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            &raw const attr,
+            THIS_THREAD,
+            ANY_CPU,
+            NO_GROUP,
+            PERF_FLAG_FD_CLOEXEC,
+        )
+    };
+    if fd < 0 {
+        skip("perf-events", &format!("perf_event_open fails: {}", std::io::Error::last_os_error()));
+        return false;
+    }
+    // SAFETY: the descriptor was just opened, and nothing else has it.
+    unsafe { libc::close(fd as c_int) };
+    true
+}
+
+/// Skips unless this user is root.
 pub fn is_root() -> bool {
     let is_root = shell("id -u").trim() == "0";
     if !is_root {
@@ -93,6 +145,7 @@ pub fn is_root() -> bool {
 pub struct Desk(pub PathBuf);
 
 impl Desk {
+    /// In Cargo's folder for tests, where it stays afterwards.
     pub fn new(name: &str) -> Self {
         Self::at(scratch(name))
     }
@@ -124,6 +177,7 @@ impl Desk {
         command
     }
 
+    /// Runs a script in the folder, as [`run`] does. `$ROOT` is the checkout.
     pub fn run(&self, script: &str) -> String {
         run(&mut self.command(script))
     }
@@ -140,6 +194,7 @@ impl Desk {
         (output.status.code().unwrap(), String::from_utf8_lossy(&output.stderr).into_owned())
     }
 
+    /// Runs a script that prints one JSON value a line.
     pub fn json(&self, script: &str) -> Vec<serde_json::Value> {
         self.run(script)
             .lines()
