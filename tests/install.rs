@@ -80,7 +80,8 @@ fn both_archives_install_and_the_source_builds_without_a_network() {
     if !is_checkout() {
         return;
     }
-    let (desk, name) = (desk_with_examples("archives"), concat!("libperfev-", env!("CARGO_PKG_VERSION")));
+    let desk = desk_with_examples("archives");
+    let name = concat!("libperfev-", env!("CARGO_PKG_VERSION"));
     let dist = make("dist").join("dist");
     desk.run(&format!("tar xf '{}'/{name}-*.tar.gz; mv {name}-* prefix", dist.display()));
     builds_every_way(&desk);
@@ -112,15 +113,26 @@ fn a_git_url_works_through_fetch_content_and_its_clone_installs() {
 fn a_static_program_that_counts_and_samples_has_no_code_for_files_or_reports() {
     let desk = desk_with_examples("static");
     desk.run("cc -o program profile-command.c -I\"$ROOT/include\" \"$ROOT/build/lib/libperfev.a\" -lpthread -lm -ldl -Wl,--gc-sections");
-    let unwanted_bytes = |program: &str| -> u64 {
-        let names = "perfev::file|perfev::report|blazesym|ruzstd|cpp_demangle";
-        desk.run(&format!("nm -CS -td {program} | awk '/{names}/ {{ sum += $2 }} END {{ print sum + 0 }}'"))
-            .trim()
-            .parse()
-            .unwrap()
-    };
+    let small = desk.run("nm -CS -td program");
+    let full = desk.run("nm -CS -td \"$ROOT/build/bin/perfev\"");
+    let mut unwanted = 0;
+    let mut details = String::new();
+    for path in ["perfev_data::file::", "perfev_profile::", "ruzstd::", "cpp_demangle::"] {
+        // The command uses files and reports, so a path that it lacks is out of date.
+        assert!(symbol_bytes(&full, path) > 10_000, "the command has next to no code in {path}");
+        let bytes = symbol_bytes(&small, path);
+        unwanted += bytes;
+        details += &format!("\n{bytes} bytes in {path}");
+    }
     // The compiler folds equal functions into one, which may keep such a name.
-    assert!(unwanted_bytes("program") < 1000 && unwanted_bytes("\"$ROOT/build/bin/perfev\"") > 100_000);
+    assert!(unwanted < 1000, "the program has{details}");
+}
+
+/// The total size of the symbols whose names contain a text, in the output of `nm -CS -td`.
+fn symbol_bytes(listing: &str, text: &str) -> u64 {
+    let matching = listing.lines().filter(|line| line.contains(text));
+    // The second column is the size, if the symbol has one.
+    matching.filter_map(|line| line.split(' ').nth(1)?.parse::<u64>().ok()).sum()
 }
 
 #[test]
