@@ -1,11 +1,13 @@
 // libperfev: Linux perf events behind a stable C ABI.
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Generated from src/abi and src/capi by `make header`.
+// Generated from crates/core/src/abi and src by `make header`.
 //
 //     perfev_monitor *m;
 //     perfev_count c[2];
-//     if (perfev_open("{task-clock,page-faults}:u", NULL, &m) < 0)
-//         return fprintf(stderr, "%s\n", perfev_last_error()->message), 1;
+//     if (perfev_open("{task-clock,page-faults}:u", NULL, &m) < 0) {
+//         fprintf(stderr, "%s\n", perfev_last_error()->message);
+//         return 1;
+//     }
 //     perfev_enable(m);
 //     work();
 //     perfev_disable(m);
@@ -18,7 +20,8 @@
 //             perfev_last_error. A failed call leaks nothing, and leaves NULL in a handle's out-parameter.
 // Handles.    A handle is checked, and is no address. One that is NULL, closed, invented or of another kind
 //             gives -EBADF. Closing NULL is fine. After a bug in the library, a handle gives
-//             -ENOTRECOVERABLE, and can only be closed.
+//             -ENOTRECOVERABLE, and can only be closed. In a 32-bit program, a closed handle's value comes
+//             back after 131,072 opens that take its place.
 // Pointers.   A pointer that is not NULL must be valid. What a call takes is copied, and a descriptor is
 //             duplicated, so the caller keeps its own. What a call returns is the library's.
 // Structs.    A struct that starts with size only ever grows, at its end. In one of your own, zero it and
@@ -57,7 +60,7 @@ struct perf_event_attr; // the kernel's: bring your own linux/perf_event.h
 // perfev_error. Branch on its reason, which is stable; show its message and hint, which are not.
 
 // The version of this header, as major * 10000 + minor * 100 + patch.
-#define PERFEV_VERSION 10000
+#define PERFEV_VERSION 10100
 // No call has failed on this thread.
 #define PERFEV_REASON_NONE 0
 // An argument or option is NULL, out of range, unknown, or at odds with another.
@@ -165,6 +168,8 @@ uint32_t perfev_version(void);
 // perfev_host.flags: also take the spellings of hiperf and simpleperf that perf refuses or reads
 // otherwise: "0x11" for a raw event, "iTLB-stores" and its like, and hiperf's defaults for "arm_spe_0".
 #define PERFEV_HOST_MOBILE_NAMES (1u << 0)
+// Since 1.1. Also take libpfm4's spellings of the generic events: "perf::NAME", "PERF_COUNT_*" and ":u=1".
+#define PERFEV_HOST_PFM_NAMES (1u << 1)
 
 // perfev_limits.flags: the process has CAP_PERFMON.
 #define PERFEV_LIMITS_CAP_PERFMON (1u << 0)
@@ -307,8 +312,8 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 #define PERFEV_EVENT_GROUP_SAMPLE (1ull << 9)
 // Once opened: the CPU lets its own thread read it without a system call.
 #define PERFEV_EVENT_USER_READ (1ull << 10)
-// Once opened: it follows threads on only some of their CPUs. Time spent elsewhere cannot be told from
-// multiplexing, so its count is never scaled.
+// Once opened: it follows threads on only some of their CPUs. Its count is that of those CPUs: it is
+// scaled for multiplexing there, and never for the time spent elsewhere.
 #define PERFEV_EVENT_SOME_CPUS (1ull << 11)
 // The compromises that an open made, each also described in perfev_event.note.
 // PERFEV_PARTIAL went on without it, or an earlier event already samples what PERFEV_FALLBACK would substitute.
@@ -319,7 +324,7 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 #define PERFEV_EVENT_SUBSTITUTED (1ull << 34)
 // PERFEV_FALLBACK lowered its rate to what the kernel allows.
 #define PERFEV_EVENT_RATE_LOWERED (1ull << 35)
-// PERFEV_FALLBACK opened it without following new threads, which a probe cannot do safely.
+// PERFEV_FALLBACK opened it without following new threads, which a probe does only through tracefs.
 #define PERFEV_EVENT_NOT_INHERITED (1ull << 36)
 // Its weak group did not open whole, so it opened alone.
 #define PERFEV_EVENT_UNGROUPED (1ull << 37)
@@ -327,6 +332,10 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 #define PERFEV_EVENT_OLD_KERNEL (1ull << 38)
 // Threads were born during every try at attaching, so one of them may be missed.
 #define PERFEV_EVENT_UNSURE_THREADS (1ull << 39)
+// Since 1.1. The open replaced something that your own attr had set. PERFEV_KEEP_ATTR keeps it, or fails.
+#define PERFEV_EVENT_ATTR_CHANGED (1ull << 40)
+// Since 1.1. A core type lacks it, so it counts on the others only. PERFEV_EVENT_SOME_CPUS is set too.
+#define PERFEV_EVENT_SOME_CORES (1ull << 41)
 // Every compromise, those of later releases included.
 #define PERFEV_EVENT_COMPROMISES (4294967295ull << 32)
 
@@ -424,7 +433,8 @@ int perfev_events_add(struct perfev_events *events, const char *spec);
 // The attr is kept as it is, unknown bits included. An open adds what perfev_opts asks for, and by itself
 // sets only disabled, inherit, enable_on_exec and, without PERF_SAMPLE_READ, read_format; and if anything
 // is recorded, the clock, the wake-up, sample_id_all, PERF_SAMPLE_IDENTIFIER and PERF_SAMPLE_TIME. A
-// generic or raw event that names no core type gets a part for each.
+// generic or raw event that names no core type gets a part for each. Where that replaces something that the attr
+// had set, the event gets PERFEV_EVENT_ATTR_CHANGED; see also PERFEV_KEEP_ATTR. A probe's path is copied.
 int perfev_events_add_attr(struct perfev_events *events,
                            const char *name,
                            const struct perf_event_attr *attr,
@@ -439,8 +449,8 @@ int perfev_events_discover(struct perfev_events *events, const char *glob);
 // How many events the list has.
 int perfev_events_count(const struct perfev_events *events);
 
-// An event, valid until the list is closed; NULL on failure. A monitor's events can change, when a CPU
-// comes back or a pipe describes more: ask again to see that.
+// An event, valid until the list is closed; NULL on failure. A monitor's events can change, when a target
+// is added, a CPU comes back or a pipe describes more: ask again to see that.
 const struct perfev_event *perfev_events_get(const struct perfev_events *events, size_t index);
 
 // Frees a list. Monitors that were opened from it are not affected.
@@ -500,7 +510,7 @@ int perfev_events_close(struct perfev_events *events);
 // Begin with records, at time 0, for the names and mappings that exist at the first enable, the kernel's
 // own mapping included. Implies PERFEV_TASKS and PERFEV_MAPS. Under PERFEV_OVERWRITE, each snapshot does.
 #define PERFEV_SYNTHESIZE (1ull << 13)
-// Events fire, for a BPF program, and nothing is recorded.
+// Events fire, for a BPF program or a signal, and nothing is recorded.
 #define PERFEV_NO_RING (1ull << 14)
 // Reopen CPU-wide events when a CPU comes online; descriptors and ids then change. A library thread
 // looks every latency_ms.
@@ -509,6 +519,15 @@ int perfev_events_close(struct perfev_events *events);
 // perfev_close stops the events and leaves closing their descriptors to a library thread. The kernel
 // takes some 50 ms over the last descriptor of each tracepoint.
 #define PERFEV_DEFER_CLOSE (1ull << 16)
+// Since 1.1. Open once for each thread, on any CPU, with a ring of its own: 32 KiB by default, more with user
+// stacks. It excludes inheritance, cpus, PERFEV_OVERWRITE and AUX events.
+#define PERFEV_RING_PER_THREAD (1ull << 17)
+// Since 1.1. With PERFEV_FALLBACK: settle for user mode or a lower rate, but never for another event.
+#define PERFEV_NO_SUBSTITUTE (1ull << 18)
+// Since 1.1. An attr of your own keeps its rate, fields, clock, inherit and wake-up. It gains only what a shared
+// ring needs: sample_id_all, PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and read_format. What cannot be kept fails
+// the open.
+#define PERFEV_KEEP_ATTR (1ull << 19)
 
 // perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 // clockid_t values.
@@ -525,6 +544,16 @@ int perfev_events_close(struct perfev_events *events);
 // Events open on a target, or a recording being replayed.
 typedef struct perfev_monitor perfev_monitor;
 
+// Since 1.1. Stands in for perf_event_open, trial opens included, maybe on a library thread. It returns a new
+// descriptor, which becomes the library's, or a negative errno value. A probe's attr points to its path, in
+// this process. It must not call the monitor that it opens for.
+typedef int (*perfev_open_fn)(void *ctx,
+                              const struct perf_event_attr *attr,
+                              int32_t pid,
+                              int32_t cpu,
+                              int leader_fd,
+                              uint64_t flags);
+
 // How to open. Zero means the default, everywhere, and NULL means all defaults.
 typedef struct perfev_opts {
     uint32_t size;
@@ -532,7 +561,7 @@ typedef struct perfev_opts {
     uint32_t scope;
     // PERFEV_ON_EXEC and its like.
     uint64_t flags;
-    // PERFEV_SAMPLE_* beyond ip, pid, tid, time, cpu and period, which every sample has.
+    // PERFEV_SAMPLE_* beyond ip, pid, tid, time, cpu and period, which every sample of a named event has.
     uint64_t sample;
     // One sample in this many occurrences, for events with no rate of their own.
     uint64_t period;
@@ -575,6 +604,13 @@ typedef struct perfev_opts {
     const char *cgroup;
     // For perfev_open; perfev_open_events uses the list's own.
     const perfev_host *host;
+    // Since 1.1. Sent to the measured thread at each overflow, with si_fd. It needs PERFEV_RING_PER_THREAD, and
+    // a handler of yours. One may still be pending after a disable or a close.
+    int32_t signal;
+    uint32_t reserved;
+    // Since 1.1. If not NULL, every event is opened through this, until the close.
+    perfev_open_fn open_fn;
+    void *open_ctx;
 } perfev_opts;
 
 // Resolves an event string and opens its events, disabled. Close the monitor with perfev_close. Here,
@@ -602,7 +638,7 @@ int perfev_disable(struct perfev_monitor *monitor);
 int perfev_wait(struct perfev_monitor *monitor, int timeout_ms);
 
 // Makes one perfev_wait or drain whose timeout is not 0 return -EINTR: one that is under way, or else the
-// next. It never stops the subscriber. This is the only call that is safe in a signal handler, so it
+// next. It never stops the subscriber. It is safe in a signal handler, so it
 // leaves the thread's perfev_error as it is.
 int perfev_interrupt(struct perfev_monitor *monitor);
 
@@ -678,7 +714,7 @@ typedef struct perfev_count {
 // Reads the counts, with one system call for each group, thread and CPU; a group that
 // samples and is inherited takes one for each member. It writes up to cap rows, and
 // returns how many there are, so a cap of 0 asks for that number. PERFEV_AND_RESET takes effect only if
-// all rows fit. Only the first read of each kind allocates.
+// all rows fit. Only the first read of each kind allocates, and the first after a change of targets.
 int perfev_read(perfev_monitor *monitor, uint32_t by, struct perfev_count *out, size_t cap);
 
 // Starts every count and time from 0 again, whether the monitor is enabled or not. The counts that samples
@@ -850,6 +886,7 @@ typedef struct perfev_record {
     // One word for each branch, or NULL.
     const uint64_t *branch_counters;
     // The counts that the sample carries: totals since the open, of this thread on this CPU, unscaled.
+    // Those of a hardware group that has not run for all of its enabled time are PERFEV_COUNT_INCOMPLETE.
     const perfev_count *counts;
     // The user stack, from the stack pointer up.
     const void *stack;
@@ -1009,8 +1046,8 @@ typedef struct perfev_text_poke {
 // latency_ms. One that reaches its ring after newer ones were delivered is still delivered, and is
 // counted as late. A monitor has one consumer at a time: a drain, or the subscriber.
 //
-// Loss adds up: delivered + lost = produced, over all of the kernel's record types together. Each loss
-// is both a LOST record in the stream and a total in perfev_stats. The last loss, for which the kernel
+// Loss adds up: delivered + lost = produced, over all of the kernel's record types together. Each lost
+// record is in a LOST record of the stream, and in a total of perfev_stats. The last loss, for which the kernel
 // writes no record, is reported by the drain that follows a disable, a flush or the targets' end.
 
 // perfev_stats.flags: the kernel cannot tell a loss that no later record follows, so lost_kernel may be
@@ -1060,12 +1097,20 @@ typedef struct perfev_stats {
     uint64_t ring_bytes;
     // Times that a full AUX area stopped the trace, with a loss of unknown length.
     uint64_t aux_gaps;
+    // Since 1.1. The control page's conversion between the CPU's timestamp counter and PERFEV_CLOCK_PERF, as
+    // of the open: time = time_zero + (cycles * time_mult >> time_shift). time_mult is 0 if there is none.
+    uint64_t time_zero;
+    // If time_mask is not 0, the counter is short: first, cycles = time_cycles + ((cycles - time_cycles) & time_mask).
+    uint64_t time_cycles;
+    uint64_t time_mask;
+    uint32_t time_mult;
+    uint32_t time_shift;
 } perfev_stats;
 
 // Waits for records, and calls back for each on this thread. It takes only what was there on waking, so a
 // busy target cannot keep it from returning. Returns how many it delivered, or 0 at the timeout; a disabled
 // monitor waits too. After a disable or a flush, drain with a timeout of 0 until that gives 0, and everything
-// earlier is delivered. It allocates nothing once running.
+// earlier is delivered. Once running, it allocates only for a new target, or under PERFEV_OVERWRITE.
 // Errors: -ENODATA at the end of the stream; -ECANCELED if the callback stopped it, and the rest stays (this
 // replaces the thread's perfev_error, so a callback that fails shows or keeps its own first);
 // -EINTR after perfev_interrupt; -EBUSY if there is another consumer; -EDEADLK from its own callback;
@@ -1102,6 +1147,93 @@ int perfev_poll_fd(perfev_monitor *monitor);
 
 // Fills in out, whose size the caller has set. It serves counting monitors and recordings too.
 int perfev_get_stats(perfev_monitor *monitor, struct perfev_stats *out);
+
+// ==== Descriptors, targets and signal handlers (since 1.1) ==========================================
+//
+// These serve tools that keep part of their event layer: docs/replacing-an-event-layer.md has a table for
+// each kind.
+
+// perfev_descriptor.flags: a ring is mapped from it.
+#define PERFEV_DESCRIPTOR_RING (1u << 0)
+
+// For perfev_control: start or stop the group that the event leads. perfev_enable and perfev_disable
+// override it.
+#define PERFEV_CONTROL_ENABLE 1
+#define PERFEV_CONTROL_DISABLE 2
+// Set the period, or the frequency of an event that has one. Stop the event first for an exact first period.
+#define PERFEV_CONTROL_RATE 3
+// Start the group for value more overflows of each of its leader's descriptors, added to any that are left;
+// then the kernel stops it.
+#define PERFEV_CONTROL_SHOTS 4
+
+// A descriptor of an event. Its size is fixed, so that plain arrays work.
+typedef struct perfev_descriptor {
+    // The kernel's id for the event, which its records carry.
+    uint64_t id;
+    int32_t fd;
+    // The leader of its group in the kernel; a leader has its own fd here.
+    int32_t leader_fd;
+    // -1 for any.
+    int32_t cpu;
+    // -1 for any.
+    int32_t tid;
+    // The index of its event, and of the part within that.
+    uint32_t event;
+    uint32_t part;
+    // PERFEV_DESCRIPTOR_*.
+    uint32_t flags;
+    uint32_t reserved;
+} perfev_descriptor;
+
+// Writes up to cap descriptors, in the order of rows, and returns how many there are. They stay the monitor's:
+// read, link, duplicate or pass them on, but do not close or reset them. Ask again once targets or CPUs change.
+// Those of an auxiliary part, such as a dummy that records names and mappings, are among them.
+int perfev_get_descriptors(perfev_monitor *monitor, struct perfev_descriptor *out, size_t cap);
+
+// Makes a monitor of duplicates of open descriptors, whose attrs the list gives exactly; id is not read. It maps
+// those with PERFEV_DESCRIPTOR_RING, at ring_bytes. Neither this nor its close starts or stops an event. Of all
+// who map a ring, only one may drain it at a time. Without pids, it ends when the descriptors' threads have
+// exited, unless the events are inherited.
+// Errors: PERFEV_REASON_ARGUMENT, also for a read_format that a read contradicts; _LOCK_LIMIT; _LIMIT.
+int perfev_adopt(const perfev_events *events,
+                 const struct perfev_descriptor *descriptors,
+                 size_t n,
+                 const perfev_opts *opts,
+                 perfev_monitor **out);
+
+// Opens the events on one more thread, with the filters, programs, rates and state that all the others were
+// given; 0 is the caller. Not with inheritance, which might count it twice. In a CPU-wide monitor, tid is the
+// number of a CPU instead. Each descriptor's id stays in the events' list for good.
+// Errors: -EEXIST, -ESRCH, and those of perfev_open_events; PERFEV_REASON_STATE if the monitor has ended, or
+// has adopted its descriptors.
+int perfev_add_target(perfev_monitor *monitor, int32_t tid);
+
+// Closes the descriptors of a thread, even one that has exited, or in a CPU-wide monitor those of a CPU. Its
+// records are still delivered, and its counts stay in the totals; by thread, all that were removed share the row
+// of tid -1. A monitor whose last target is removed does not end.
+// Errors: -ESRCH if it is no target.
+int perfev_remove_target(perfev_monitor *monitor,
+                         int32_t tid);
+
+// Does PERFEV_CONTROL_* to an event, or for PERFEV_NO_EVENT to all that it concerns, on a thread: 0 is the
+// caller, and -1 all, those added later included. A CPU-wide monitor takes only -1. It is safe in a signal
+// handler, so it leaves errno and the thread's perfev_error as they are.
+// Errors: -ESRCH if the thread is no target. -EINVAL for a member of a group, unless it is RATE; for RATE or
+// SHOTS on an event that is inherited or does not sample; and for a value that the event cannot have.
+// -EOPNOTSUPP for a period that the samples do not carry, if there is a writer, or the clock is the kernel's
+// own. Such a sample has the period 0 if 64 later changes were made on its thread before it was delivered.
+int perfev_control(perfev_monitor *monitor, uint32_t event, int32_t tid, uint32_t what, uint64_t value);
+
+// Moves the oldest record of the caller's own ring into buffer, which is 8-byte aligned, and decodes it into out,
+// whose size the caller has set: 1, or 0 for none. All that out points to is in buffer, so beside the record that
+// needs room for its body and its counts. It is safe in a signal handler, so it leaves errno and the thread's
+// perfev_error as they are. What a drain has taken in is the drain's.
+// Errors: -ENOBUFS if it does not fit, or -EBUSY if the ring is being read; then it stays. -ESRCH if the caller is
+// no target; -EINVAL if it has no ring of its own.
+int perfev_take(perfev_monitor *monitor,
+                perfev_record *out,
+                void *buffer,
+                size_t len);
 
 // ==== Commands ======================================================================================
 //
@@ -1190,7 +1322,8 @@ int perfev_get_feature(perfev_monitor *monitor, uint32_t id, const void **data, 
 // Starts a recording of a monitor's events, live or replayed; the monitor may be closed before the writer.
 // A file gets the file format, and what cannot seek the pipe format. flags are PERFEV_WRITER_*. Close it
 // with perfev_writer_close.
-// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given.
+// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given;
+// _STATE after PERFEV_CONTROL_RATE has changed a period that the samples do not carry.
 int perfev_writer_open(int fd, perfev_monitor *source, uint64_t flags, struct perfev_writer **out);
 
 // Appends whole records: a span, or a perfev_record's bytes and n_bytes. They are buffered until a round

@@ -4,49 +4,89 @@
 use perfev_core::memory;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Release},
+};
 
-/// The size of a block, and how many there are.
-const CLASSES: [(usize, usize); 3] = [(256, 256), (4 << 10, 32), (64 << 10, 4)];
-const BYTES: usize = CLASSES[0].0 * CLASSES[0].1 + CLASSES[1].0 * CLASSES[1].1 + CLASSES[2].0 * CLASSES[2].1;
-const BLOCKS: usize = CLASSES[0].1 + CLASSES[1].1 + CLASSES[2].1;
+/// Blocks of one size.
+struct Class {
+    bytes: usize,
+    count: usize,
+}
+
+/// From the smallest up.
+const CLASSES: [Class; 4] = [
+    Class { bytes: 256, count: 256 },
+    Class { bytes: 4 << 10, count: 32 },
+    Class { bytes: 64 << 10, count: 8 },
+    Class { bytes: 1 << 20, count: 2 },
+];
+
+/// All classes together.
+const TOTAL: Class = {
+    let mut total = Class { bytes: 0, count: 0 };
+    let mut index = 0;
+    while index < CLASSES.len() {
+        total.bytes += CLASSES[index].bytes * CLASSES[index].count;
+        total.count += CLASSES[index].count;
+        index += 1;
+    }
+    total
+};
 
 /// Pages that are never touched cost no memory.
 #[repr(align(256))]
-struct Blocks(UnsafeCell<[u8; BYTES]>);
+struct Reserve(UnsafeCell<[u8; TOTAL.bytes]>);
 
 // SAFETY: a block is only ever reached by whoever has set its flag.
-unsafe impl Sync for Blocks {}
+unsafe impl Sync for Reserve {}
 
-static MEMORY: Blocks = Blocks(UnsafeCell::new([0; BYTES]));
-static IS_TAKEN: [AtomicBool; BLOCKS] = [const { AtomicBool::new(false) }; BLOCKS];
+static RESERVE: Reserve = Reserve(UnsafeCell::new([0; TOTAL.bytes]));
+static IS_TAKEN: [AtomicBool; TOTAL.count] = [const { AtomicBool::new(false) }; TOTAL.count];
 
-/// Each block's size, offset and flag, from the smallest up.
-fn blocks() -> impl Iterator<Item = (usize, usize, &'static AtomicBool)> {
-    let sizes = CLASSES.into_iter().flat_map(|(size, count)| std::iter::repeat_n(size, count));
-    sizes.zip(&IS_TAKEN).scan(0, |end, (size, flag)| Some((size, std::mem::replace(end, *end + size), flag)))
+/// One block of the reserve.
+struct Block {
+    offset: usize,
+    bytes: usize,
+    is_taken: &'static AtomicBool,
 }
 
+/// From the smallest up.
+fn blocks() -> impl Iterator<Item = Block> {
+    let sizes = CLASSES.into_iter().flat_map(|class| std::iter::repeat_n(class.bytes, class.count));
+    let mut end = 0;
+    sizes.zip(&IS_TAKEN).map(move |(bytes, is_taken)| {
+        end += bytes;
+        Block { offset: end - bytes, bytes, is_taken }
+    })
+}
+
+/// The smallest free block that fits, or null.
 #[cold]
 fn draw(layout: Layout) -> *mut u8 {
-    let fits = |size: usize| layout.size() <= size && layout.align() <= align_of::<Blocks>();
-    let block = blocks().find(|(size, _, is_taken)| fits(*size) && !is_taken.swap(true, Acquire));
-    if block.is_some() {
-        memory::note_shortage();
-    }
-    block.map_or(std::ptr::null_mut(), |(_, offset, _)| MEMORY.0.get().cast::<u8>().wrapping_add(offset))
+    let fits = |block: &Block| layout.size() <= block.bytes && layout.align() <= align_of::<Reserve>();
+    let Some(block) = blocks().find(|block| fits(block) && !block.is_taken.swap(true, Acquire)) else {
+        return std::ptr::null_mut();
+    };
+    memory::note_shortage();
+    RESERVE.0.get().cast::<u8>().wrapping_add(block.offset)
 }
 
-#[inline(always)]
+/// Where an allocation lies in the reserve; `None` if it is the system's.
+#[inline]
 fn offset_of(start: *mut u8) -> Option<usize> {
-    Some(start.addr().wrapping_sub(MEMORY.0.get().addr())).filter(|&offset| offset < BYTES)
+    Some(start.addr().wrapping_sub(RESERVE.0.get().addr())).filter(|&offset| offset < TOTAL.bytes)
 }
 
 #[cold]
 fn give_back(offset: usize) {
-    blocks().filter(|block| block.1 == offset).for_each(|(.., is_taken)| is_taken.store(false, Release));
+    if let Some(block) = blocks().find(|block| block.offset == offset) {
+        block.is_taken.store(false, Release);
+    }
 }
 
+/// The system's allocator, and then the reserve.
 pub(super) struct Allocator;
 
 #[global_allocator]

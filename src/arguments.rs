@@ -2,12 +2,13 @@
 
 use crate::handles::{self, Object};
 use ::perfev_events::host::Host;
-use ::perfev_monitor::{Options, Scope};
 use perfev_core::abi::{
-    PERFEV_HOST_MOBILE_NAMES, PERFEV_MAX_SPEC_BYTES, PERFEV_REASON_ARGUMENT, PERFEV_REASON_SYNTAX,
-    perfev_command_opts, perfev_host, perfev_limits, perfev_mem, perfev_opts, perfev_record, perfev_stats,
+    PERFEV_HOST_MOBILE_NAMES, PERFEV_HOST_PFM_NAMES, PERFEV_MAX_SPEC_BYTES, PERFEV_REASON_ARGUMENT,
+    PERFEV_REASON_SYNTAX, perfev_command_opts, perfev_host, perfev_limits, perfev_mem, perfev_opts,
+    perfev_record, perfev_stats,
 };
 use perfev_core::error::{Error, Result, unknown_bits};
+use perfev_core::memory;
 use std::ffi::{OsStr, c_char, c_int};
 use std::mem::{MaybeUninit, offset_of};
 use std::os::unix::ffi::OsStrExt;
@@ -16,8 +17,6 @@ use std::path::PathBuf;
 /// No struct will grow this large, so a larger size is one that was never set.
 const MAX_STRUCT_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: usize = PERFEV_MAX_SPEC_BYTES as usize;
-/// The most that Linux can have.
-const MAX_PIDS: usize = 1 << 22;
 
 /// A struct that starts with its size.
 ///
@@ -31,7 +30,7 @@ pub unsafe trait Growing: Sized {
 
 macro_rules! growing {
     ($($name:ident ends with $last:ident: $kind:ty;)*) => {$(
-        // SAFETY: the struct is `repr(C)`, starts with `size`, and has only numbers and raw pointers.
+        // SAFETY: the struct is `repr(C)`, starts with `size`, and has only numbers and pointers that may be NULL.
         unsafe impl Growing for $name {
             const NAME: &'static str = stringify!($name);
             const FIRST_BYTES: usize = offset_of!($name, $last) + size_of::<$kind>();
@@ -49,6 +48,7 @@ growing! {
     perfev_mem ends with block_text: [u8; 16];
 }
 
+/// The error for a pointer that must not be NULL.
 #[cold]
 pub fn null(name: &str) -> Error {
     Error::argument(format!("{name} is NULL"))
@@ -100,18 +100,43 @@ pub unsafe fn read_struct<T: Growing>(pointer: *const T) -> Result<T> {
     }
 }
 
-/// Fills the caller's struct up to its `size`, with zeros past what we know, and lowers `size` to that.
+/// A caller's struct that is to be filled in, whose size has been checked.
+pub struct OutStruct<T> {
+    pointer: *mut T,
+    size: usize,
+}
+
+impl<T: Growing> OutStruct<T> {
+    /// `None` if the pointer is NULL or its size is wrong. It is async-signal-safe.
+    ///
+    /// # Safety
+    /// `pointer` is NULL or points to as many writable bytes as its `size` says, until this is dropped.
+    pub unsafe fn new(pointer: *mut T) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let size = (!pointer.is_null()).then(|| unsafe { pointer.cast::<u32>().read_unaligned() } as usize)?;
+        (T::FIRST_BYTES..=MAX_STRUCT_BYTES).contains(&size).then_some(Self { pointer, size })
+    }
+
+    /// Fills it up to its `size`, with zeros past what we know, and lowers `size` to that.
+    pub fn write(&self, value: &T) {
+        let known = self.size.min(size_of::<T>());
+        // SAFETY: the promise of `new` covers `size` bytes, and at most a `T` is copied.
+        unsafe {
+            self.pointer.cast::<u8>().write_bytes(0, self.size);
+            self.pointer.cast::<u8>().copy_from_nonoverlapping(std::ptr::from_ref(value).cast(), known);
+            self.pointer.cast::<u32>().write_unaligned(known as u32);
+        }
+    }
+}
+
+/// As [`OutStruct::write`], with an error that says what is wrong with the struct.
 ///
 /// # Safety
-/// `pointer` is NULL or points to as many writable bytes as its `size` says.
+/// As for [`OutStruct::new`].
 pub unsafe fn write_struct<T: Growing>(pointer: *mut T, make: impl FnOnce() -> Result<T>) -> Result<c_int> {
-    // SAFETY: the caller's promise covers `size` bytes, and at most a `T` is copied.
-    unsafe {
-        let (size, value) = (size_of_struct(pointer)?, make()?);
-        pointer.cast::<u8>().write_bytes(0, size);
-        pointer.cast::<u8>().copy_from_nonoverlapping((&raw const value).cast(), size.min(size_of::<T>()));
-        pointer.cast::<u32>().write_unaligned(size.min(size_of::<T>()) as u32);
-    }
+    // SAFETY: the caller's promise.
+    let size = unsafe { size_of_struct(pointer) }?;
+    OutStruct { pointer, size }.write(&make()?);
     Ok(0)
 }
 
@@ -123,9 +148,10 @@ pub unsafe fn create<T: Object>(out: *mut *mut T::Handle, make: impl FnOnce() ->
     // SAFETY: the caller's promise.
     let out = unsafe { out.cast::<MaybeUninit<*mut T::Handle>>().as_mut() }.ok_or_else(|| null("out"))?;
     let out = out.write(std::ptr::null_mut());
-    let before = perfev_core::memory::shortages();
+    let before = memory::shortages();
     let object = make()?;
-    if perfev_core::memory::shortages() != before {
+    // An object that lives on the allocator's reserve would leave none for later errors.
+    if memory::shortages() != before {
         object.shut_down().ok();
         return Err(Error::no_memory("the library's own tables"));
     }
@@ -150,6 +176,7 @@ pub unsafe fn room<'a, T>(start: *mut T, cap: usize, name: &str) -> Result<&'a m
     Ok(if cap == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start.cast(), cap) } })
 }
 
+/// Whether a slice can be made of the pointer and the length.
 #[inline(always)]
 pub fn is_array<T>(start: *const T, len: usize) -> bool {
     !start.is_null() && start.is_aligned() && len <= isize::MAX as usize / size_of::<T>()
@@ -205,7 +232,10 @@ pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
 pub unsafe fn host(pointer: *const perfev_host) -> Result<Host> {
     // SAFETY: the caller's promise.
     let given = unsafe { read_struct(pointer) }?;
-    unknown_bits("perfev_host.flags", (given.flags & !PERFEV_HOST_MOBILE_NAMES).into())?;
+    unknown_bits(
+        "perfev_host.flags",
+        (given.flags & !(PERFEV_HOST_MOBILE_NAMES | PERFEV_HOST_PFM_NAMES)).into(),
+    )?;
     let path = |start: *const c_char| {
         // SAFETY: the caller's promise covers the struct's strings.
         unsafe { optional_bytes(start, "a path in perfev_host") }
@@ -218,75 +248,4 @@ pub unsafe fn host(pointer: *const perfev_host) -> Result<Host> {
         flags: given.flags,
     };
     host.check().map(|()| host)
-}
-
-/// The options, and their host.
-///
-/// # Safety
-/// `pointer` is NULL or a valid `perfev_opts`.
-pub unsafe fn options(pointer: *const perfev_opts) -> Result<(Options, *const perfev_host)> {
-    // SAFETY: the caller's promise.
-    let perfev_opts {
-        size: _,
-        scope,
-        flags,
-        sample,
-        period,
-        freq,
-        branch,
-        regs_user,
-        regs_intr,
-        queue_bytes,
-        ring_bytes,
-        aux_bytes,
-        stack_bytes,
-        max_frames,
-        latency_ms,
-        hold_ms,
-        clock,
-        n_pids,
-        pids,
-        cpus,
-        cgroup,
-        host,
-    } = unsafe { read_struct(pointer) }?;
-    if n_pids as usize > MAX_PIDS {
-        return Err(Error::limit(format!("n_pids is {n_pids}, and there cannot be more than {MAX_PIDS}")));
-    }
-    if n_pids == 0 && !pids.is_null() {
-        return Err(Error::argument("perfev_opts.pids is set, but n_pids is 0")
-            .with_hint("set n_pids; to measure the caller, leave pids NULL"));
-    }
-    // SAFETY: the caller's promise covers what the struct points to.
-    let (pids, cpus, cgroup) = unsafe {
-        (
-            array(pids, n_pids as usize, "pids")?,
-            optional_text(cpus, "cpus")?,
-            optional_text(cgroup, "cgroup")?,
-        )
-    };
-    let (scope, pids, cpus, cgroup) =
-        (Scope::from_abi(scope)?, pids.to_vec(), cpus.map(str::to_owned), cgroup.map(str::to_owned));
-    let options = Options {
-        scope,
-        flags,
-        sample,
-        period,
-        freq,
-        branch,
-        regs_user,
-        regs_intr,
-        queue_bytes,
-        ring_bytes,
-        aux_bytes,
-        stack_bytes,
-        max_frames,
-        latency_ms,
-        hold_ms,
-        clock,
-        pids,
-        cpus,
-        cgroup,
-    };
-    Ok((options, host))
 }

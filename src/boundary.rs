@@ -1,16 +1,18 @@
 //! What every export does around its work: pin the handle, stop panics, and record a failure.
 
-use crate::handles::{self, Health, Object, Pin};
+use crate::handles::{self, HandleRef, Health, Object};
 use crate::per_thread::PerThread;
 use crate::views::ErrorView;
-use perfev_core::abi::{PERFEV_REASON_FORKED, PERFEV_REASON_HANDLE, PERFEV_REASON_PANIC};
-use perfev_core::error::{Detail, Error, Result};
+use ::perfev_monitor::forked;
+use perfev_core::abi::{PERFEV_REASON_HANDLE, PERFEV_REASON_PANIC};
+use perfev_core::error::{Detail, Error, Result, catch_panic, note_panic_place};
 use std::cell::RefCell;
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// Each thread's last failure.
 pub static LAST_ERROR: PerThread<RefCell<ErrorView>> = PerThread::new();
+/// Whether the C library has ever had no room for a thread's `LAST_ERROR`.
 pub static HAS_LOST_A_DETAIL: AtomicBool = AtomicBool::new(false);
 
 /// Records a failure for this thread, and returns its negative errno.
@@ -26,57 +28,66 @@ pub fn fail(detail: &Detail) -> c_int {
 
 /// For an export that takes no handle.
 pub fn guarded(work: impl FnOnce() -> Result<c_int>) -> c_int {
-    silence_panics();
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::panicked()))
-        .unwrap_or_else(|error| fail(&error))
+    install_panic_hook();
+    catch_panic(work).unwrap_or_else(|error| fail(&error))
 }
 
-/// The library must not print. Its copy of the standard library is its own, so no host's hook is replaced.
-fn silence_panics() {
-    static IS_SILENT: AtomicBool = AtomicBool::new(cfg!(debug_assertions));
-    if !IS_SILENT.load(Relaxed) && !IS_SILENT.swap(true, Relaxed) {
-        std::panic::set_hook(Box::new(|_| {}));
+/// The library must not print, so a panic's place goes into the error instead. Its copy of the standard library is
+/// its own, so no host's hook is replaced. Tests and debug builds print as well.
+fn install_panic_hook() {
+    static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+    if IS_INSTALLED.load(Relaxed) || IS_INSTALLED.swap(true, Relaxed) {
+        return;
     }
+    let print = cfg!(any(test, debug_assertions)).then(std::panic::take_hook);
+    std::panic::set_hook(Box::new(move |panic| {
+        if let Some(place) = panic.location() {
+            note_panic_place(place);
+        }
+        if let Some(print) = &print {
+            print(panic);
+        }
+    }));
 }
 
+/// The error for a handle that cannot be used. `health` is `None` if it is not open.
 #[cold]
 #[inline(never)]
-pub fn refusal(name: &str, health: Option<Health>) -> Error {
+fn refusal(name: &str, health: Option<Health>) -> Error {
     match health {
-        Some(Health::Inherited) => Error::new(
-            PERFEV_REASON_FORKED,
-            libc::ECHILD,
-            format!("this {name} belongs to the process that forked this one"),
+        Some(Health::Inherited) => forked(name),
+        Some(_) => Error::new(
+            PERFEV_REASON_PANIC,
+            libc::ENOTRECOVERABLE,
+            format!("libperfev has met a bug of its own in this {name}"),
         )
-        .with_hint("close it, and make a new one"),
-        Some(_) => Error::panicked(),
+        .with_hint("close the handle, and please report how this came about"),
         None => Error::new(PERFEV_REASON_HANDLE, libc::EBADF, format!("the handle is not an open {name}"))
             .with_hint("it is NULL, closed, or of another kind"),
     }
 }
 
+/// The object of a handle that can be used.
 #[inline(always)]
-pub fn sound_pin<T: Object>(handle: *const T::Handle) -> Result<Pin<T>> {
+pub fn valid_ref<T: Object>(handle: *const T::Handle) -> Result<HandleRef<T>> {
     match handles::pin::<T>(handle) {
-        Some((pin, Health::Sound)) => Ok(pin),
+        Some((pinned, Health::Valid)) => Ok(pinned),
         other => Err(refusal(T::NAME, other.map(|(_, health)| health))),
     }
 }
 
+/// Runs `work` on a handle's object. A panic poisons the handle.
 #[inline(always)]
 fn attempt<T: Object, R>(handle: *const T::Handle, work: impl FnOnce(&T) -> Result<R>) -> Result<R> {
-    let pin = sound_pin::<T>(handle)?;
-    let outcome = catch_unwind(AssertUnwindSafe(
+    let pinned = valid_ref::<T>(handle)?;
+    let outcome = catch_panic(
         #[inline(always)]
-        || work(pin.object()),
-    ))
-    .unwrap_or_else(|_| Err(Error::panicked()));
-    outcome.inspect_err(|error| {
-        if error.reason == PERFEV_REASON_PANIC {
-            pin.poison();
-        }
-    })
+        || work(pinned.object()),
+    );
+    if outcome.as_ref().is_err_and(|error| error.reason == PERFEV_REASON_PANIC) {
+        pinned.poison();
+    }
+    outcome
 }
 
 /// For an export that takes a handle and returns an int.
@@ -90,24 +101,29 @@ pub fn pointer_from<T: Object, R>(
     handle: *const T::Handle,
     work: impl FnOnce(&T) -> Result<*const R>,
 ) -> *const R {
-    attempt(handle, work).unwrap_or_else(|error| (fail(&error), std::ptr::null()).1)
+    attempt(handle, work).unwrap_or_else(|error| {
+        fail(&error);
+        std::ptr::null()
+    })
 }
 
+/// For an export that closes a handle. The object is freed when the last call on it has left.
 pub fn close<T: Object>(handle: *const T::Handle) -> c_int {
-    guarded(|| match handles::pin::<T>(handle).filter(|(pin, _)| pin.mark_closed()) {
-        Some((pin, Health::Inherited)) => {
-            pin.object().close_in_child();
-            std::mem::forget(pin); // dropping would take the locks of threads that this process lacks
+    guarded(|| match handles::pin::<T>(handle).filter(|(pinned, _)| pinned.mark_closed()) {
+        Some((pinned, Health::Inherited)) => {
+            pinned.object().close_in_child();
+            // Dropping it would take the locks of threads that this process lacks.
+            std::mem::forget(pinned);
             Ok(0)
         }
-        Some((pin, _)) => pin.object().shut_down().map(|()| 0),
+        Some((pinned, _)) => pinned.object().shut_down().map(|()| 0),
         None if handle.is_null() => Ok(0),
         None => Err(refusal(T::NAME, None)),
     })
 }
 
 /// A count as a result, which cannot go negative.
-#[inline(always)]
+#[inline]
 pub fn count(count: impl TryInto<c_int>) -> c_int {
     count.try_into().unwrap_or(c_int::MAX)
 }

@@ -1,14 +1,17 @@
+//! The exports for a command that is held before its exec.
+
 use crate::arguments::{self, create, null, read_struct};
 use crate::boundary::{close, guarded, on};
-use crate::handles::Object;
+use crate::handles::{Kind, Object};
 use perfev_core::abi::{perfev_command, perfev_command_opts};
 use perfev_core::error::{Error, Result};
 use perfev_sys::command::Command;
 use perfev_sys::{Deadline, Program};
 use std::ffi::{CStr, CString, c_char, c_int};
 
-impl Object for Command {
-    const KIND: u64 = 3;
+// SAFETY: no other type has this kind.
+unsafe impl Object for Command {
+    const KIND: Kind = Kind::Command;
     const NAME: &'static str = "perfev_command";
     type Handle = perfev_command;
 

@@ -1,18 +1,21 @@
+//! The exports that read counts.
+//!
+//! A read is the one call whose own cost is a benchmark harness's measuring error. So it has three levels: a
+//! single counter that needs no system call, a small group that needs no lock, and everything else.
+
 use crate::arguments::{is_array, room};
 use crate::boundary::count;
-use crate::handles::{Pin, pin_quickly};
-use crate::opening::{MonitorObject, on_monitor, quickly};
-use perfev_core::abi::{
-    PERFEV_AND_RESET, PERFEV_BY_CPU, PERFEV_BY_PART, PERFEV_BY_THREAD, PERFEV_TOTAL, perfev_count,
-    perfev_monitor,
-};
-use perfev_core::error::unknown_bits;
+use crate::handles::{HandleRef, pin_fast};
+use crate::opening::{MonitorObject, on_monitor, try_fast_path};
+use ::perfev_monitor::ReadBy;
+use perfev_core::abi::{PERFEV_TOTAL, perfev_count, perfev_monitor};
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 
 /// Reads the counts, with one system call for each group, thread and CPU; a group that
 /// samples and is inherited takes one for each member. It writes up to cap rows, and
 /// returns how many there are, so a cap of 0 asks for that number. PERFEV_AND_RESET takes effect only if
-/// all rows fit. Only the first read of each kind allocates.
+/// all rows fit. Only the first read of each kind allocates, and the first after a change of targets.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_read(
     monitor: *mut perfev_monitor,
@@ -25,48 +28,52 @@ pub unsafe extern "C" fn perfev_read(
         if by == PERFEV_TOTAL
             && cap != 0
             && is_array(out, 1)
-            && let Some(pin) = pin_quickly(monitor)
+            && let Some(pinned) = pin_fast(monitor)
         {
-            if !quickly(
-                &pin,
+            let row = &mut *out.cast::<MaybeUninit<perfev_count>>();
+            let is_done = try_fast_path(
+                &pinned,
                 #[inline(always)]
-                |quick| quick.read_one_in_user_space(&mut *out.cast()),
-            ) {
-                return read_pinned(monitor, pin, out, cap);
+                |fast_path| fast_path.read_one_in_user_space(row),
+            );
+            if !is_done {
+                return read_group(monitor, pinned, out, cap);
             }
-            pin.release();
+            pinned.release();
             return 1;
         }
-        read_with_care(monitor, by, out, cap)
+        slow_path(monitor, by, out, cap)
     }
 }
 
-// This and the next cannot unwind, being C functions, so a call of them is a jump that saves no register.
+/// This and [`slow_path`] are C functions, which cannot unwind, so a call of them is a jump that saves no register.
 #[inline(never)]
-unsafe extern "C" fn read_pinned(
+unsafe extern "C" fn read_group(
     monitor: *mut perfev_monitor,
-    pin: Pin<MonitorObject>,
+    pinned: HandleRef<MonitorObject>,
     out: *mut perfev_count,
     cap: usize,
 ) -> c_int {
     let mut written = 0;
     let is_done = is_array(out, cap)
-        && quickly(
-            &pin,
+        && try_fast_path(
+            &pinned,
             #[inline(always)]
-            |quick| {
-                written = quick.rows() as c_int;
+            |fast_path| {
+                written = fast_path.rows() as c_int;
                 // SAFETY: the header's convention for pointers, and `is_array`.
-                quick.read(unsafe { std::slice::from_raw_parts_mut(out.cast(), cap) })
+                fast_path.read(unsafe {
+                    std::slice::from_raw_parts_mut(out.cast::<MaybeUninit<perfev_count>>(), cap)
+                })
             },
         );
-    pin.release();
+    pinned.release();
     // SAFETY: as above.
-    if is_done { written } else { unsafe { read_with_care(monitor, PERFEV_TOTAL, out, cap) } }
+    if is_done { written } else { unsafe { slow_path(monitor, PERFEV_TOTAL, out, cap) } }
 }
 
 #[inline(never)]
-unsafe extern "C" fn read_with_care(
+unsafe extern "C" fn slow_path(
     monitor: *mut perfev_monitor,
     by: u32,
     out: *mut perfev_count,
@@ -76,12 +83,9 @@ unsafe extern "C" fn read_with_care(
         monitor,
         #[inline(always)]
         |monitor| {
-            unknown_bits(
-                "by",
-                (by & !(PERFEV_BY_CPU | PERFEV_BY_THREAD | PERFEV_BY_PART | PERFEV_AND_RESET)).into(),
-            )?;
             // SAFETY: the header's convention for pointers.
-            monitor.live()?.read(by, unsafe { room(out, cap, "out") }?).map(count)
+            let rows = unsafe { room(out, cap, "out") }?;
+            monitor.read_rows(ReadBy::from_bits_retain(by), rows).map(count)
         },
     )
 }
@@ -90,5 +94,5 @@ unsafe extern "C" fn read_with_care(
 /// carry, and perfev_stats, go on.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_reset(monitor: *mut perfev_monitor) -> c_int {
-    on_monitor(monitor, |monitor| monitor.live()?.reset().map(|()| 0))
+    on_monitor(monitor, |monitor| monitor.reset().map(|()| 0))
 }

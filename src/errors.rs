@@ -1,3 +1,5 @@
+//! The exports for the last error, and for the version.
+
 use crate::boundary::{HAS_LOST_A_DETAIL, LAST_ERROR};
 use crate::views::NO_ERROR;
 use perfev_core::abi::{PERFEV_REASON_NO_MEMORY, PERFEV_VERSION, perfev_error};

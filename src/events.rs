@@ -1,7 +1,10 @@
+//! The exports for lists of events.
+
+use crate::arena::{Arena, Lent};
 use crate::arguments::{self, create, null};
-use crate::boundary::{close, count, guarded, on, pointer_from, sound_pin};
-use crate::handles::Object;
-use crate::views::{self, Arena};
+use crate::boundary::{close, count, guarded, on, pointer_from, valid_ref};
+use crate::handles::{Kind, Object};
+use crate::views;
 use ::perfev_events::{Events, SharedEvents};
 use perfev_core::abi::{PERFEV_REASON_ARGUMENT, perf_event_attr, perfev_event, perfev_events, perfev_host};
 use perfev_core::error::{Error, Result};
@@ -11,19 +14,25 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::{c_char, c_int};
 use std::sync::Arc;
 
+/// What a `perfev_events` stands for.
 pub(super) struct EventsObject {
     pub shared: Arc<SharedEvents>,
     /// It is a monitor's, which the caller may only read.
     is_borrowed: bool,
-    /// Each event's view is made when it is first asked for, and is kept until the close.
-    views: Mutex<(Arena, Addresses)>,
+    views: Mutex<Views>,
 }
 
-/// By the list's version and the event's index.
-type Addresses = BTreeMap<(u64, usize), usize>;
+/// Each event's `perfev_event` is made when it is first asked for, and is kept until the close.
+#[derive(Default)]
+struct Views {
+    arena: Arena,
+    /// By the list's version and the event's index.
+    made: BTreeMap<(u64, usize), Lent>,
+}
 
-impl Object for EventsObject {
-    const KIND: u64 = 1;
+// SAFETY: no other type has this kind.
+unsafe impl Object for EventsObject {
+    const KIND: Kind = Kind::Events;
     const NAME: &'static str = "perfev_events";
     type Handle = perfev_events;
 }
@@ -76,7 +85,8 @@ pub unsafe extern "C" fn perfev_events_add(events: *mut perfev_events, spec: *co
 /// The attr is kept as it is, unknown bits included. An open adds what perfev_opts asks for, and by itself
 /// sets only disabled, inherit, enable_on_exec and, without PERF_SAMPLE_READ, read_format; and if anything
 /// is recorded, the clock, the wake-up, sample_id_all, PERF_SAMPLE_IDENTIFIER and PERF_SAMPLE_TIME. A
-/// generic or raw event that names no core type gets a part for each.
+/// generic or raw event that names no core type gets a part for each. Where that replaces something that the attr
+/// had set, the event gets PERFEV_EVENT_ATTR_CHANGED; see also PERFEV_KEEP_ATTR. A probe's path is copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_events_add_attr(
     events: *mut perfev_events,
@@ -86,7 +96,9 @@ pub unsafe extern "C" fn perfev_events_add_attr(
 ) -> c_int {
     on(events, |list: &EventsObject| {
         // SAFETY: the header's convention for pointers.
-        let (name, attr) = unsafe { (arguments::optional_text(name, "name")?, read_attr(attr)?) };
+        let name = unsafe { arguments::optional_text(name, "name") }?;
+        // SAFETY: as above.
+        let attr = unsafe { read_attr(attr) }?;
         let leader = (leader != -1)
             .then(|| usize::try_from(leader))
             .transpose()
@@ -142,31 +154,32 @@ pub extern "C" fn perfev_events_count(events: *const perfev_events) -> c_int {
     on(events, |list: &EventsObject| Ok(count(list.shared.lock().list.len())))
 }
 
-/// An event, valid until the list is closed; NULL on failure. A monitor's events can change, when a CPU
-/// comes back or a pipe describes more: ask again to see that.
+/// An event, valid until the list is closed; NULL on failure. A monitor's events can change, when a target
+/// is added, a CPU comes back or a pipe describes more: ask again to see that.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_events_get(events: *const perfev_events, index: usize) -> *const perfev_event {
     pointer_from(events, |object: &EventsObject| {
-        let ((arena, views), events) = (&mut *object.views.lock(), object.shared.lock());
+        let Views { arena, made } = &mut *object.views.lock();
+        let events = object.shared.lock();
         let event = events.list.get(index).ok_or_else(|| {
             Error::argument(format!("there is no event {index}: the list has {}", events.list.len()))
         })?;
         let version = if object.is_borrowed { object.shared.version() } else { 0 };
-        let address = match views.entry((version, index)) {
+        let view = match made.entry((version, index)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 arena.reserve()?;
-                new.insert(views::event(event, &events.host, arena).expose_provenance())
+                new.insert(Lent::new(views::event(event, &events.host, arena)))
             }
         };
-        Ok(std::ptr::with_exposed_provenance(*address))
+        Ok(view.pointer())
     })
 }
 
 /// Frees a list. Monitors that were opened from it are not affected.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_events_close(events: *mut perfev_events) -> c_int {
-    match sound_pin::<EventsObject>(events).ok().map(|pin| pin.object().check_own()) {
+    match valid_ref::<EventsObject>(events).ok().map(|pin| pin.object().check_own()) {
         Some(Err(error)) => guarded(|| Err(error)),
         _ => close::<EventsObject>(events),
     }

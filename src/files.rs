@@ -1,7 +1,10 @@
-use crate::arguments::{self, array, create, null};
-use crate::boundary::{close, guarded, on, sound_pin};
-use crate::handles::Object;
+//! The exports for replaying and writing perf.data.
+
+use crate::arguments::{array, create, null};
+use crate::boundary::{close, guarded, on, valid_ref};
+use crate::handles::{Kind, Object};
 use crate::opening::{MonitorObject, on_monitor};
+use crate::options;
 use ::perfev_monitor::Monitor;
 use perfev_core::abi::{
     PERFEV_WRITER_NO_BUILD_IDS, PERFEV_WRITER_PIPE, perfev_monitor, perfev_opts, perfev_writer,
@@ -13,21 +16,27 @@ use perfev_sys::Descriptors;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-struct WriterObject(Mutex<Writer>, Arc<Descriptors>);
+/// What a `perfev_writer` stands for.
+struct WriterObject {
+    writer: Mutex<Writer>,
+    /// Outside the lock, for a forked child.
+    descriptors: Arc<Descriptors>,
+}
 
-impl Object for WriterObject {
-    const KIND: u64 = 4;
+// SAFETY: no other type has this kind.
+unsafe impl Object for WriterObject {
+    const KIND: Kind = Kind::Writer;
     const NAME: &'static str = "perfev_writer";
     const IS_BUILT: bool = cfg!(feature = "files");
     type Handle = perfev_writer;
 
     fn shut_down(&self) -> Result<()> {
-        self.0.lock().finish()
+        self.writer.lock().finish()
     }
 
     fn close_in_child(&self) {
         // SAFETY: the object is forgotten next.
-        unsafe { self.1.close_all() };
+        unsafe { self.descriptors.close_all() };
     }
 }
 
@@ -47,7 +56,8 @@ pub unsafe extern "C" fn perfev_open_file(
     guarded(|| unsafe {
         create(out, || {
             need_feature(WriterObject::IS_BUILT, "files")?;
-            Monitor::open_file(Descriptors::real(), fd, &arguments::options(opts)?.0).map(MonitorObject::new)
+            Monitor::open_raw_file(Descriptors::real(), fd, &options::read(opts)?.options)
+                .map(MonitorObject::new)
         })
     })
 }
@@ -68,7 +78,10 @@ pub unsafe extern "C" fn perfev_get_feature(
         }
         let section = monitor.feature(id)?;
         // SAFETY: the header's convention for pointers.
-        unsafe { (data.write_unaligned(section.as_ptr().cast()), len.write_unaligned(section.len())) };
+        unsafe {
+            data.write_unaligned(section.as_ptr().cast());
+            len.write_unaligned(section.len());
+        }
         Ok(0)
     })
 }
@@ -76,7 +89,8 @@ pub unsafe extern "C" fn perfev_get_feature(
 /// Starts a recording of a monitor's events, live or replayed; the monitor may be closed before the writer.
 /// A file gets the file format, and what cannot seek the pipe format. flags are PERFEV_WRITER_*. Close it
 /// with perfev_writer_close.
-/// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given.
+/// Errors: PERFEV_REASON_ARGUMENT for a file that is not empty, unless PERFEV_WRITER_PIPE is given;
+/// _STATE after PERFEV_CONTROL_RATE has changed a period that the samples do not carry.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_writer_open(
     fd: c_int,
@@ -88,10 +102,11 @@ pub unsafe extern "C" fn perfev_writer_open(
     guarded(|| unsafe {
         create(out, || {
             need_feature(WriterObject::IS_BUILT, "files")?;
-            let (source, descriptors) =
-                (sound_pin::<MonitorObject>(source)?.object().monitor.source()?, Descriptors::real());
+            let monitor = valid_ref::<MonitorObject>(source)?;
             unknown_bits("flags", flags & !(PERFEV_WRITER_PIPE | PERFEV_WRITER_NO_BUILD_IDS))?;
-            Ok(WriterObject(Mutex::new(Writer::open(&descriptors, fd, source, flags)?), descriptors))
+            let descriptors = Descriptors::real();
+            let writer = Writer::open(&descriptors, fd, monitor.object().monitor.source_to_record()?, flags)?;
+            Ok(WriterObject { writer: Mutex::new(writer), descriptors })
         })
     })
 }
@@ -106,9 +121,9 @@ pub unsafe extern "C" fn perfev_writer_add(
     bytes: *const c_void,
     len: usize,
 ) -> c_int {
-    on(writer, |writer: &WriterObject| {
+    on(writer, |object: &WriterObject| {
         // SAFETY: the header's convention for pointers.
-        writer.0.lock().add(unsafe { array(bytes.cast(), len, "bytes") }?).map(|()| 0)
+        object.writer.lock().add(unsafe { array(bytes.cast(), len, "bytes") }?).map(|()| 0)
     })
 }
 
@@ -116,7 +131,7 @@ pub unsafe extern "C" fn perfev_writer_add(
 /// bytes of decoded records calls this after each drain, or a reader must sort the whole file at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_writer_end_round(writer: *mut perfev_writer) -> c_int {
-    on(writer, |writer: &WriterObject| writer.0.lock().end_round().map(|()| 0))
+    on(writer, |object: &WriterObject| object.writer.lock().end_round().map(|()| 0))
 }
 
 /// Adds a header feature, with an id from 1 to 255. In a file it replaces any that the writer would make. In
@@ -128,9 +143,9 @@ pub unsafe extern "C" fn perfev_writer_feature(
     data: *const c_void,
     len: usize,
 ) -> c_int {
-    on(writer, |writer: &WriterObject| {
+    on(writer, |object: &WriterObject| {
         // SAFETY: the header's convention for pointers.
-        writer.0.lock().set_feature(id, unsafe { array(data.cast(), len, "data") }?).map(|()| 0)
+        object.writer.lock().set_feature(id, unsafe { array(data.cast(), len, "data") }?).map(|()| 0)
     })
 }
 
@@ -138,7 +153,7 @@ pub unsafe extern "C" fn perfev_writer_feature(
 /// machine's description. Nothing can be added afterwards.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_writer_finish(writer: *mut perfev_writer) -> c_int {
-    on(writer, |writer: &WriterObject| writer.0.lock().finish().map(|()| 0))
+    on(writer, |object: &WriterObject| object.writer.lock().finish().map(|()| 0))
 }
 
 /// Finishes the recording if that has not been done, and frees the handle, even if it returns an error.

@@ -7,8 +7,7 @@ use crate::sampling::*;
 use ::perfev_events::Events;
 use ::perfev_events::host::tree::{HYBRID, PMUS, Tree};
 use ::perfev_events::host::{parse_trace_fields, regions};
-use ::perfev_monitor::Monitor;
-use ::perfev_monitor::{Options, Scope};
+use ::perfev_monitor::{Flags, Monitor, Options, Scope};
 use perfev_core::abi::*;
 use perfev_core::uapi::{Attr, SW_CPU_CLOCK, TYPE_SOFTWARE};
 use perfev_data::elf::Elf;
@@ -31,16 +30,19 @@ thread_local! {
     static ARM: Tree = Tree::new("/sys/devices/system/cpu/online 0\narm_spe_0/type 12");
 }
 
-fn open(events: Events, options: Options) -> Option<(Monitor, Arc<Fake>)> {
+fn open(events: Events, set_options: impl FnOnce(&mut Options)) -> Option<(Monitor, Arc<Fake>)> {
+    let mut options = Options::default();
+    options.ring_bytes = 4096;
+    set_options(&mut options);
     let kernel = Fake::new(|_, _| Ok(()));
-    Some((Monitor::open(Descriptors::new(kernel.clone()), events, options).ok()?, kernel))
+    Some((Monitor::open_list(Descriptors::new(kernel.clone()), events, &options).ok()?, kernel))
 }
 
 fn event_string(bytes: &[u8]) {
     let Ok(text) = std::str::from_utf8(bytes) else { return };
     let mut events = Events::new(MACHINE.with(Tree::host));
     match events.add(text, false) {
-        Ok(_) => drop(open(events, Options { scope: Scope::System, ring_bytes: 4096, ..Options::default() })),
+        Ok(_) => drop(open(events, |options| options.scope = Scope::System)),
         Err(error) => {
             assert!(!error.message.is_empty() && error.span.end <= text.len())
         }
@@ -104,11 +106,9 @@ fn ring_records(bytes: &[u8]) {
     (0..=way >> 3 & 1).for_each(|other| {
         drop(events.add_attr(None, Attr { sample_type: sample_type >> other, ..attr }, None))
     });
-    let options = Options {
-        flags: (way & 1) * PERFEV_UNORDERED,
-        queue_bytes: (way & 2) << 12,
-        ring_bytes: 4096,
-        ..Options::default()
+    let options = |options: &mut Options| {
+        options.flags.set(Flags::UNORDERED, way & 1 != 0);
+        options.queue_bytes = (way & 2) << 12;
     };
     let Some((monitor, kernel)) = open(events, options) else { return };
     let (consumer, event) = (Consumer::of(monitor), kernel.opened().remove(0));
@@ -121,8 +121,7 @@ fn ring_records(bytes: &[u8]) {
 fn spe_packets(bytes: &[u8]) {
     let mut events = Events::new(ARM.with(Tree::host));
     events.add("arm_spe_0//", false).unwrap();
-    let (monitor, kernel) =
-        open(events, Options { ring_bytes: 4096, aux_bytes: 8192, ..Options::default() }).unwrap();
+    let (monitor, kernel) = open(events, |options| options.aux_bytes = 8192).unwrap();
     let (consumer, event) = (Consumer::of(monitor), kernel.opened().remove(0));
     for trace in bytes.chunks(3000) {
         let head = perfev_data::record::header(PERFEV_RECORD_AUX, 0, 64);
@@ -135,9 +134,10 @@ fn spe_packets(bytes: &[u8]) {
 fn recording(bytes: &[u8]) {
     let path = SCRATCH.with(Tree::host).path("/perf.data");
     std::fs::write(&path, bytes).unwrap();
-    let options = Options { flags: (bytes.len() as u64 & 1) * PERFEV_UNORDERED, ..Options::default() };
+    let mut options = Options::default();
+    options.flags.set(Flags::UNORDERED, bytes.len() & 1 != 0);
     if let Ok(monitor) =
-        Monitor::open_file(Descriptors::real(), std::fs::File::open(path).unwrap().as_raw_fd(), &options)
+        Monitor::open_raw_file(Descriptors::real(), std::fs::File::open(path).unwrap().as_raw_fd(), &options)
     {
         Consumer::of(monitor).drain(bytes.len() & 6 == 6);
     }
@@ -216,9 +216,13 @@ impl Consumer {
     fn drain(&self, raw: bool) {
         let context = std::ptr::from_ref(self).cast_mut().cast();
         for turn in 0..8 {
-            sound(match raw {
-                true => perfev_drain_raw(self.monitor, 0, Some(Self::on_span), context),
-                false => perfev_drain(self.monitor, 0, Some(Self::on_record), context),
+            // SAFETY: the callbacks take this context.
+            sound(unsafe {
+                if raw {
+                    perfev_drain_raw(self.monitor, 0, Some(Self::on_span), context)
+                } else {
+                    perfev_drain(self.monitor, 0, Some(Self::on_record), context)
+                }
             });
             if turn == 0 {
                 sound(perfev_flush(self.monitor));

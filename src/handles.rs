@@ -5,12 +5,15 @@
 use crate::slot::State;
 use once_cell::race::OnceBox;
 use perfev_core::error::{Error, Result};
-use perfev_sys::{epoch, epoch_if_known};
+use perfev_sys::{SysResult, epoch, epoch_if_known};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::atomic::{
+    AtomicPtr, AtomicU32, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 const INDEX_BITS: u32 = if usize::BITS == 32 { 15 } else { 20 };
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
@@ -19,10 +22,24 @@ const CHUNK_COUNT: usize = (INDEX_MASK + 1) / CHUNK_SLOTS;
 /// The last index is never used, and the bits of an index are inverted: so NULL is no handle.
 const MAX_HANDLES: u32 = INDEX_MASK as u32;
 
+/// One for each type of [`Object`]. A slot has room for 1 to 7.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Events = 1,
+    Monitor = 2,
+    Command = 3,
+    Writer = 4,
+    Report = 5,
+}
+
 /// What a handle can stand for.
-pub trait Object: Send + Sync + Sized {
-    /// From 1 to 7.
-    const KIND: u64;
+///
+/// # Safety
+/// No two types may have the same `KIND`, since a slot's pointer is cast to the type that its kind names.
+pub unsafe trait Object: Send + Sync + Sized {
+    /// Which type a slot holds.
+    const KIND: Kind;
+    /// The C name, for messages.
     const NAME: &'static str;
     /// False if a Cargo feature leaves it out. Then no handle is of its kind, and its code is never linked.
     const IS_BUILT: bool = true;
@@ -59,10 +76,12 @@ fn slot(index: usize) -> Option<&'static Slot> {
     Some(&CHUNKS[index / CHUNK_SLOTS].get()?[index % CHUNK_SLOTS])
 }
 
+/// The value of `FREE_LIST` after `list`, with `first` at its head.
 fn with_first(list: u64, first: u32) -> u64 {
     (list >> 32).wrapping_add(1) << 32 | u64::from(first)
 }
 
+/// The index of a free slot; `None` if all are in use.
 fn take_slot() -> Option<usize> {
     let pop = |list: u64| {
         Some(with_first(list, slot((list as u32).checked_sub(1)? as usize)?.next_free.load(Relaxed)))
@@ -79,6 +98,7 @@ fn take_slot() -> Option<usize> {
     Some(index)
 }
 
+/// Gives an object a handle.
 pub fn insert<T: Object>(object: T) -> Result<*mut T::Handle> {
     let Some((index, slot)) = take_slot().and_then(|index| Some((index, slot(index)?))) else {
         object.shut_down().ok();
@@ -86,12 +106,16 @@ pub fn insert<T: Object>(object: T) -> Result<*mut T::Handle> {
     };
     slot.object.store(Box::into_raw(Box::new(object)).cast(), Relaxed);
     slot.made_in.store(epoch(), Relaxed);
-    Ok(ptr::without_provenance_mut((slot.state.open(T::KIND) as usize) << INDEX_BITS | !index & INDEX_MASK))
+    Ok(ptr::without_provenance_mut(
+        (slot.state.open(T::KIND as u64) as usize) << INDEX_BITS | !index & INDEX_MASK,
+    ))
 }
 
+/// Whether an open handle can be used.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Health {
-    Sound,
+    Valid,
+    /// A call on it has panicked.
     Poisoned,
     /// It was made before a fork, in the parent.
     Inherited,
@@ -99,7 +123,7 @@ pub enum Health {
 
 /// Keeps an object alive for the length of a call.
 #[repr(transparent)]
-pub struct Pin<T: Object> {
+pub struct HandleRef<T: Object> {
     slot: &'static Slot,
     kind: PhantomData<T>,
 }
@@ -110,36 +134,48 @@ fn enter<T: Object>(
     pin: fn(&State, u64, u64) -> Option<bool>,
 ) -> Option<(&'static Slot, Health)> {
     let slot = slot(!handle.addr() & INDEX_MASK).filter(|_| T::IS_BUILT)?;
-    let is_poisoned = pin(&slot.state, (handle.addr() >> INDEX_BITS) as u64, T::KIND)?;
-    let health = if is_poisoned { Health::Poisoned } else { Health::Sound };
+    let is_poisoned = pin(&slot.state, (handle.addr() >> INDEX_BITS) as u64, T::KIND as u64)?;
+    let health = if is_poisoned { Health::Poisoned } else { Health::Valid };
     Some((slot, if slot.made_in.load(Relaxed) == epoch() { health } else { Health::Inherited }))
 }
 
+/// `None` unless the handle is open, and is a `T`.
 #[inline(always)]
-pub fn pin<T: Object>(handle: *const T::Handle) -> Option<(Pin<T>, Health)> {
-    enter::<T>(handle, State::pin).map(|(slot, health)| (Pin { slot, kind: PhantomData }, health))
+pub fn pin<T: Object>(handle: *const T::Handle) -> Option<(HandleRef<T>, Health)> {
+    enter::<T>(handle, State::pin).map(|(slot, health)| (HandleRef { slot, kind: PhantomData }, health))
 }
 
 /// As [`pin`], in fewer instructions, for a handle that is not poisoned. It may be inherited.
 #[inline(always)]
-pub fn pin_quickly<T: Object>(handle: *const T::Handle) -> Option<Pin<T>> {
+pub fn pin_fast<T: Object>(handle: *const T::Handle) -> Option<HandleRef<T>> {
     let slot = slot(!handle.addr() & INDEX_MASK)?;
-    let is_pinned = slot.state.pin_if_sound((handle.addr() >> INDEX_BITS) as u64, T::KIND);
-    if is_pinned { Some(Pin { slot, kind: PhantomData }) } else { None }
+    let is_pinned = slot.state.pin_if_valid((handle.addr() >> INDEX_BITS) as u64, T::KIND as u64);
+    if is_pinned { Some(HandleRef { slot, kind: PhantomData }) } else { None }
 }
 
-/// Runs `action` if the handle is sound. It is never the last to leave, so it frees nothing.
-pub fn in_signal_handler<T: Object>(handle: *const T::Handle, action: impl FnOnce(&T)) -> Option<Health> {
-    let (slot, health) = enter::<T>(handle, State::pin_in_signal)?;
-    if health == Health::Sound {
-        // SAFETY: the slot's kind says that the object is a `T`, and the pin keeps it alive.
-        action(unsafe { &*slot.object.load(Relaxed).cast::<T>() });
-    }
+/// Runs `action` if the handle is valid. It is never the last to leave, so it frees nothing.
+pub fn in_signal_handler<T: Object, R>(
+    handle: *const T::Handle,
+    action: impl FnOnce(&T) -> SysResult<R>,
+) -> SysResult<R> {
+    let (slot, health) = enter::<T>(handle, State::pin_in_signal).ok_or(libc::EBADF)?;
+    let outcome = match health {
+        Health::Valid => {
+            // SAFETY: the slot's kind says that the object is a `T`, and the pin keeps it alive.
+            let object = unsafe { &*slot.object.load(Relaxed).cast::<T>() };
+            catch_unwind(AssertUnwindSafe(|| action(object))).unwrap_or_else(|_| {
+                slot.state.poison();
+                Err(libc::ENOTRECOVERABLE)
+            })
+        }
+        Health::Poisoned => Err(libc::ENOTRECOVERABLE),
+        Health::Inherited => Err(libc::ECHILD),
+    };
     slot.state.unpin_in_signal();
-    Some(health)
+    outcome
 }
 
-impl<T: Object> Pin<T> {
+impl<T: Object> HandleRef<T> {
     #[inline(always)]
     pub fn object(&self) -> &T {
         // SAFETY: the slot's kind says that the object is a `T`, and this pin keeps it alive.
@@ -161,14 +197,14 @@ impl<T: Object> Pin<T> {
         self.slot.made_in.load(Relaxed) == epoch_if_known()
     }
 
-    /// As a drop, which a build for size would not inline.
+    /// As a drop, but always inlined.
     #[inline(always)]
     pub fn release(self) {
         leave::<T>(ManuallyDrop::new(self).slot);
     }
 }
 
-impl<T: Object> Drop for Pin<T> {
+impl<T: Object> Drop for HandleRef<T> {
     fn drop(&mut self) {
         leave::<T>(self.slot);
     }

@@ -1,6 +1,9 @@
+//! The exports that describe the machine.
+
+use crate::arena::Arena;
 use crate::arguments::{self, null, write_struct};
 use crate::boundary::{count, guarded};
-use crate::views::{self, Arena};
+use crate::views;
 use perfev_core::abi::{perfev_host, perfev_limits, perfev_pmu_fn};
 use std::ffi::{c_int, c_void};
 
@@ -21,11 +24,15 @@ pub unsafe extern "C" fn perfev_list_pmus(
 ) -> c_int {
     guarded(|| {
         // SAFETY: the header's convention for pointers.
-        let (host, callback) = (unsafe { arguments::host(host) }?, callback.ok_or_else(|| null("callback"))?);
+        let host = unsafe { arguments::host(host) }?;
+        let callback = callback.ok_or_else(|| null("callback"))?;
         let mut calls = 0usize;
         for pmu in host.pmu_names()?.iter().filter_map(|name| host.pmu(name).transpose()) {
             calls += 1;
-            if callback(ctx, &views::pmu(&pmu?, &mut Arena::default())?) != 0 {
+            let mut arena = Arena::default();
+            let view = views::pmu(&pmu?, &mut arena)?;
+            // SAFETY: the header's convention for callbacks.
+            if unsafe { callback(ctx, &raw const view) } != 0 {
                 break;
             }
         }

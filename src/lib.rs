@@ -1,17 +1,20 @@
-//! The C boundary: checked handles, checked pointers and sizes, and caught panics. There is no logic here.
+//! The C ABI: checked handles, checked pointers and sizes, caught panics, and the library's data as C structs.
 //!
-//! The comments on the exports become the header, so they carry no rustdoc markup. Each export is unsafe
-//! for the one reason that the header's conventions give: a pointer that is not NULL must be valid.
+//! Each section of `perfev.h` has a module here with its exports. Their comments become the header, so they carry
+//! no rustdoc markup. An export that takes a pointer is unsafe for the one reason that the header's conventions
+//! give: a pointer that is not NULL must be valid. A handle is checked, and so needs no such promise.
 
 #![allow(clippy::missing_safety_doc)]
 
 mod allocator;
+mod arena;
 mod arguments;
 mod boundary;
 /// Test code, which is here because it plays the C caller.
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod handles;
+mod options;
 mod per_thread;
 mod slot;
 #[cfg(test)]
@@ -19,6 +22,7 @@ mod tests;
 mod views;
 
 mod command;
+mod control;
 mod counting;
 mod errors;
 mod events;

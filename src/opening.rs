@@ -1,34 +1,36 @@
+//! The exports that open, switch and close a monitor.
+
 use crate::arguments::{self, create, null};
-use crate::boundary::{close, fail, guarded, on, pointer_from, sound_pin};
+use crate::boundary::{close, fail, guarded, on, pointer_from, valid_ref};
 use crate::events::EventsObject;
-use crate::handles::{self, Health, Object, Pin};
-use ::perfev_events::Events;
-use ::perfev_monitor::{Live, Monitor, Quick};
-use perfev_core::abi::{
-    PERFEV_FALLBACK, PERFEV_PARTIAL, PERFEV_REASON_INTERRUPTED, perfev_events, perfev_monitor, perfev_opts,
-};
+use crate::handles::{self, HandleRef, Kind, Object};
+use crate::options;
+use ::perfev_monitor::{FastPath, Monitor, WaitOutcome};
+use perfev_core::abi::{PERFEV_REASON_INTERRUPTED, perfev_events, perfev_monitor, perfev_opts};
 use perfev_core::error::{Detail, Error, Result};
 use perfev_core::lock::Mutex;
 use perfev_sys::Descriptors;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
+/// What a `perfev_monitor` stands for.
 pub(super) struct MonitorObject {
-    quick: Option<Arc<Quick>>,
-    pub monitor: Arc<Monitor>,
+    pub monitor: Monitor,
     /// The handle that `perfev_get_events` lends.
     events: Mutex<Option<usize>>,
 }
 
 impl MonitorObject {
     pub fn new(monitor: Monitor) -> Self {
-        Self { quick: monitor.quick(), monitor: Arc::new(monitor), events: Mutex::default() }
+        Self { monitor, events: Mutex::default() }
     }
 }
 
-impl Object for MonitorObject {
-    const KIND: u64 = 2;
+// SAFETY: no other type has this kind.
+unsafe impl Object for MonitorObject {
+    const KIND: Kind = Kind::Monitor;
     const NAME: &'static str = "perfev_monitor";
     type Handle = perfev_monitor;
 
@@ -39,29 +41,35 @@ impl Object for MonitorObject {
 
     fn close_in_child(&self) {
         // SAFETY: the object is forgotten next.
-        unsafe { self.monitor.descriptors.close_all() };
+        unsafe { self.monitor.all_descriptors().close_all() };
     }
 }
 
 impl Drop for MonitorObject {
     fn drop(&mut self) {
-        self.events.lock().map(|handle| close::<EventsObject>(std::ptr::without_provenance(handle)));
+        if let Some(handle) = *self.events.lock() {
+            close::<EventsObject>(std::ptr::without_provenance(handle));
+        }
     }
 }
 
+/// A static, so that an interrupted call allocates nothing.
 pub(super) static INTERRUPTED: Detail =
     Detail::fixed(PERFEV_REASON_INTERRUPTED, libc::EINTR, "perfev_interrupt ended the call");
 
+/// For an export that takes a monitor and returns an int.
 #[inline(always)]
-pub(super) fn on_monitor(
-    handle: *mut perfev_monitor,
-    work: impl FnOnce(&Arc<Monitor>) -> Result<c_int>,
-) -> c_int {
+pub(super) fn on_monitor(handle: *mut perfev_monitor, work: impl FnOnce(&Monitor) -> Result<c_int>) -> c_int {
     on(
         handle,
         #[inline(always)]
         |object: &MonitorObject| work(&object.monitor),
     )
+}
+
+/// A negative timeout waits for ever.
+pub(super) fn timeout(timeout_ms: c_int) -> Option<Duration> {
+    u64::try_from(timeout_ms).ok().map(Duration::from_millis)
 }
 
 /// Resolves an event string and opens its events, disabled. Close the monitor with perfev_close. Here,
@@ -77,13 +85,10 @@ pub unsafe extern "C" fn perfev_open(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
-            let (options, host) = arguments::options(opts)?;
-            let mut events = Events::new(arguments::host(host)?);
-            events.add(
-                arguments::text(spec, "the event string")?,
-                options.has(PERFEV_FALLBACK | PERFEV_PARTIAL),
-            )?;
-            Monitor::open(Descriptors::real(), events, options).map(MonitorObject::new)
+            let given = options::read(opts)?;
+            let host = arguments::host(given.host)?;
+            let text = arguments::text(spec, "the event string")?;
+            Monitor::open_text(Descriptors::real(), host, text, &given.options).map(MonitorObject::new)
         })
     })
 }
@@ -100,39 +105,42 @@ pub unsafe extern "C" fn perfev_open_events(
     // SAFETY: the header's convention for pointers.
     guarded(|| unsafe {
         create(out, || {
-            let events = sound_pin::<EventsObject>(events)?.object().shared.lock().try_clone()?;
-            Monitor::open(Descriptors::real(), events, arguments::options(opts)?.0).map(MonitorObject::new)
+            let events = valid_ref::<EventsObject>(events)?.object().shared.lock().try_clone()?;
+            Monitor::open_list(Descriptors::real(), events, &options::read(opts)?.options)
+                .map(MonitorObject::new)
         })
     })
 }
 
-/// Whether `work` has done the job. If not, the call and any error are left to `on_monitor`.
+/// Whether `work` has done the job. If not, the call is left to the slow path, and so is reporting any error. That
+/// includes a panic: the slow path does the same work under the lock, and poisons the handle if it panics too.
 #[inline(always)]
-pub(super) fn quickly(pin: &Pin<MonitorObject>, work: impl FnOnce(&Quick) -> bool) -> bool {
-    let (true, Some(quick)) = (pin.is_own(), &pin.object().quick) else { return false };
-    catch_unwind(AssertUnwindSafe(
+pub(super) fn try_fast_path(pinned: &HandleRef<MonitorObject>, work: impl FnOnce(&FastPath) -> bool) -> bool {
+    let (true, Some(fast_path)) = (pinned.is_own(), pinned.object().monitor.unchecked_fast_path()) else {
+        return false;
+    };
+    let outcome = catch_unwind(AssertUnwindSafe(
         #[inline(always)]
-        || work(quick),
-    ))
-    .unwrap_or(false)
+        || work(fast_path),
+    ));
+    outcome.unwrap_or(false)
 }
 
 #[inline(always)]
 fn switch(monitor: *mut perfev_monitor, on: bool) -> c_int {
+    // A C function cannot unwind, so a call of it is a jump that saves no register.
     #[inline(never)]
-    extern "C" fn with_care(monitor: *mut perfev_monitor, on: bool) -> c_int {
-        on_monitor(monitor, |monitor| {
-            monitor.if_live(if on { Live::enable } else { Live::disable }).map(|()| 0)
-        })
+    extern "C" fn slow_path(monitor: *mut perfev_monitor, on: bool) -> c_int {
+        on_monitor(monitor, |monitor| if on { monitor.enable() } else { monitor.disable() }.map(|()| 0))
     }
-    let Some(pin) = handles::pin_quickly(monitor) else { return with_care(monitor, on) };
-    let is_done = quickly(
-        &pin,
+    let Some(pinned) = handles::pin_fast(monitor) else { return slow_path(monitor, on) };
+    let is_done = try_fast_path(
+        &pinned,
         #[inline(always)]
-        |quick| quick.switch(on),
+        |fast_path| fast_path.switch(on),
     );
-    pin.release();
-    if is_done { 0 } else { with_care(monitor, on) }
+    pinned.release();
+    if is_done { 0 } else { slow_path(monitor, on) }
 }
 
 /// Starts every group. It does nothing for a recording, or once the targets have ended.
@@ -153,21 +161,23 @@ pub extern "C" fn perfev_disable(monitor: *mut perfev_monitor) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_wait(monitor: *mut perfev_monitor, timeout_ms: c_int) -> c_int {
     on_monitor(monitor, |monitor| {
-        Ok(monitor.wait(timeout_ms)?.map_or_else(|| fail(&INTERRUPTED), c_int::from))
+        Ok(match monitor.wait(timeout(timeout_ms))? {
+            WaitOutcome::Interrupted => fail(&INTERRUPTED),
+            outcome => c_int::from(outcome == WaitOutcome::Ended),
+        })
     })
 }
 
 /// Makes one perfev_wait or drain whose timeout is not 0 return -EINTR: one that is under way, or else the
-/// next. It never stops the subscriber. This is the only call that is safe in a signal handler, so it
+/// next. It never stops the subscriber. It is safe in a signal handler, so it
 /// leaves the thread's perfev_error as it is.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_interrupt(monitor: *mut perfev_monitor) -> c_int {
-    match handles::in_signal_handler(monitor, |object: &MonitorObject| object.monitor.interrupt()) {
-        Some(Health::Sound) => 0,
-        Some(Health::Poisoned) => -libc::ENOTRECOVERABLE,
-        Some(Health::Inherited) => -libc::ECHILD,
-        None => -libc::EBADF,
-    }
+    let interrupt = |object: &MonitorObject| {
+        object.monitor.interrupt();
+        Ok(0)
+    };
+    handles::in_signal_handler(monitor, interrupt).unwrap_or_else(|errno| -errno)
 }
 
 /// The monitor's events as they were opened: with their final attrs, their ids, and the flags of any
@@ -176,9 +186,9 @@ pub extern "C" fn perfev_interrupt(monitor: *mut perfev_monitor) -> c_int {
 pub extern "C" fn perfev_get_events(monitor: *mut perfev_monitor) -> *const perfev_events {
     pointer_from(monitor, |object: &MonitorObject| {
         let mut lent = object.events.lock();
+        let events = object.monitor.shared_events()?;
         if lent.is_none() {
-            *lent =
-                Some(handles::insert(EventsObject::new(Arc::clone(object.monitor.events()?), true))?.addr());
+            *lent = Some(handles::insert(EventsObject::new(Arc::clone(events), true))?.addr());
         }
         Ok(lent.map_or(std::ptr::null(), std::ptr::without_provenance))
     })
@@ -197,7 +207,7 @@ pub unsafe extern "C" fn perfev_set_filter(
         // SAFETY: the header's convention for pointers.
         let filter = unsafe { arguments::optional_bytes(filter, "filter") }?.ok_or_else(|| null("filter"))?;
         let filter = CString::new(filter.trim_ascii()).map_err(|_| Error::argument("filter holds a NUL"))?;
-        monitor.live()?.set_filter(event as usize, filter).map(|()| 0)
+        monitor.set_filter(event as usize, &filter).map(|()| 0)
     })
 }
 
@@ -207,7 +217,7 @@ pub unsafe extern "C" fn perfev_set_filter(
 /// of a probe is a probe of its own, so there it may run once for each.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_attach_bpf(monitor: *mut perfev_monitor, event: u32, prog_fd: c_int) -> c_int {
-    on_monitor(monitor, |monitor| monitor.live()?.attach_bpf(event as usize, prog_fd).map(|()| 0))
+    on_monitor(monitor, |monitor| monitor.attach_raw_bpf(event as usize, prog_fd).map(|()| 0))
 }
 
 /// Closes a monitor. It may race with any other call on it. It wakes a blocked call, which gives -EBADF,

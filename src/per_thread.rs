@@ -4,17 +4,21 @@ use once_cell::race::OnceBox;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-pub struct PerThread<T>(OnceBox<libc::pthread_key_t>, PhantomData<fn() -> T>);
+/// A `pthread_key_t`, created at its first use, whose values are boxes of `T`.
+pub struct PerThread<T> {
+    key: OnceBox<libc::pthread_key_t>,
+    value: PhantomData<fn() -> T>,
+}
 
 impl<T> PerThread<T> {
     pub const fn new() -> Self {
-        Self(OnceBox::new(), PhantomData)
+        Self { key: OnceBox::new(), value: PhantomData }
     }
 
     /// `None` if this thread has no value.
     pub fn with<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
         // SAFETY: the key's value is NULL or this thread's box, which lasts until the thread exits.
-        unsafe { libc::pthread_getspecific(*self.0.get()?).cast::<T>().as_ref() }.map(work)
+        unsafe { libc::pthread_getspecific(*self.key.get()?).cast::<T>().as_ref() }.map(work)
     }
 
     /// Gives this thread a value if it has none, and if the C library has room for it.
@@ -23,7 +27,7 @@ impl<T> PerThread<T> {
             // SAFETY: it came from `Box::into_raw`, and the C library has cleared the key.
             drop(unsafe { Box::from_raw(value.cast::<T>()) });
         }
-        let key = self.0.get_or_try_init(|| {
+        let key = self.key.get_or_try_init(|| {
             let mut key = Box::new(0);
             // SAFETY: `key` outlives the call, and the library is never unloaded.
             let failure = unsafe { libc::pthread_key_create(&raw mut *key, Some(at_thread_exit::<T>)) };

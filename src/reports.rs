@@ -1,8 +1,11 @@
+//! The exports for reports.
+
+use crate::arena::{Arena, Lent};
 use crate::arguments::{self, array, create, null, write_struct};
-use crate::boundary::{close, count, guarded, on, pointer_from, sound_pin};
-use crate::handles::Object;
+use crate::boundary::{close, count, guarded, on, pointer_from, valid_ref};
+use crate::handles::{Kind, Object};
 use crate::opening::MonitorObject;
-use crate::views::{Arena, chars};
+use crate::views::chars;
 use perfev_core::abi::{
     PERFEV_RECORD_COMM, PERFEV_RECORD_EXIT, PERFEV_RECORD_FORK, PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2,
     PERFEV_RECORD_SAMPLE, perfev_comm, perfev_host, perfev_location, perfev_mem, perfev_mmap, perfev_monitor,
@@ -10,28 +13,41 @@ use perfev_core::abi::{
 };
 use perfev_core::error::{Result, need_feature};
 use perfev_core::lock::Mutex;
-use perfev_core::uapi::MISC_FORK_MADE_UP;
+use perfev_core::uapi::MISC_FORK_EXEC;
 use perfev_data::mem::DataSource;
 use perfev_profile::{Change, Report};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
+/// A report, and the structs that have been made of it for C.
 struct State {
     report: Report,
-    /// The rows that have been handed out since the last record.
-    rows: (Arena, BTreeMap<usize, *const perfev_row>),
-    location: Option<perfev_location>,
+    rows: Rows,
+    location: Option<Location>,
 }
 
-// SAFETY: the reference counts and raw pointers in here never leave it, but as pointers for C to read, and
-// it is only ever reached under its lock. The symbol reader keeps no state that is tied to a thread.
-unsafe impl Send for State {}
+/// The rows that have been handed out since the last record.
+#[derive(Default)]
+struct Rows {
+    arena: Arena,
+    by_rank: BTreeMap<usize, Lent>,
+}
 
-struct ReportObject(Mutex<State>);
+/// The result of the last `perfev_report_resolve`.
+struct Location(perfev_location);
 
-impl Object for ReportObject {
-    const KIND: u64 = 5;
+// SAFETY: only C follows its pointers, which are to strings that the report keeps until its close.
+unsafe impl Send for Location {}
+
+/// What a `perfev_report` stands for.
+struct ReportObject {
+    state: Mutex<State>,
+}
+
+// SAFETY: no other type has this kind.
+unsafe impl Object for ReportObject {
+    const KIND: Kind = Kind::Report;
     const NAME: &'static str = "perfev_report";
     const IS_BUILT: bool = cfg!(feature = "reports");
     type Handle = perfev_report;
@@ -75,13 +91,13 @@ pub unsafe extern "C" fn perfev_report_new(
     guarded(|| unsafe {
         create(out, || {
             need_feature(ReportObject::IS_BUILT, "reports")?;
-            let source = sound_pin::<MonitorObject>(source)?.object().monitor.source()?;
+            let source = valid_ref::<MonitorObject>(source)?.object().monitor.source()?;
             let report = Report::new(
                 source,
                 arguments::optional_text(keys, "keys")?.unwrap_or(""),
                 arguments::host(host)?,
             )?;
-            Ok(ReportObject(Mutex::new(State { report, rows: Default::default(), location: None })))
+            Ok(ReportObject { state: Mutex::new(State { report, rows: Rows::default(), location: None }) })
         })
     })
 }
@@ -119,7 +135,7 @@ unsafe fn change_in(record: &perfev_record) -> Result<Option<Change<'_>>> {
                     tid,
                     parent_pid: ppid,
                     parent_tid: ptid,
-                    is_synthesized: record.misc & MISC_FORK_MADE_UP != 0,
+                    is_synthesized: record.misc & MISC_FORK_EXEC != 0,
                 }
             }
             PERFEV_RECORD_EXIT => {
@@ -142,15 +158,17 @@ pub unsafe extern "C" fn perfev_report_add(
             return Err(null("record"));
         }
         // SAFETY: the header's convention for pointers.
-        let (record, state) = (unsafe { arguments::read_struct(record) }?, &mut *object.0.lock());
-        if !state.rows.1.is_empty() {
-            state.rows = Default::default();
+        let record = unsafe { arguments::read_struct(record) }?;
+        let state = &mut *object.state.lock();
+        if !state.rows.by_rank.is_empty() {
+            state.rows = Rows::default();
         }
         if record.r#type == PERFEV_RECORD_SAMPLE {
             // SAFETY: as above.
-            state.report.add_sample(&record, unsafe {
-                array(record.callchain, record.n_callchain as usize, "callchain")
-            }?)?;
+            let callchain = unsafe { array(record.callchain, record.n_callchain as usize, "callchain") }?;
+            // SAFETY: as above.
+            let branches = unsafe { array(record.branches, record.n_branches as usize, "branches") }?;
+            state.report.add_sample(&record, callchain, branches)?;
         // SAFETY: as above.
         } else if let Some(change) = unsafe { change_in(&record) }? {
             state.report.apply(&change)?;
@@ -162,7 +180,7 @@ pub unsafe extern "C" fn perfev_report_add(
 /// How many rows the report has.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_count(report: *mut perfev_report) -> c_int {
-    on(report, |object: &ReportObject| Ok(count(object.0.lock().report.count())))
+    on(report, |object: &ReportObject| Ok(count(object.state.lock().report.count())))
 }
 
 /// The row at a rank: event by event, each from its largest share down. It is valid until the next
@@ -170,33 +188,28 @@ pub extern "C" fn perfev_report_count(report: *mut perfev_report) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_row(report: *mut perfev_report, rank: usize) -> *const perfev_row {
     pointer_from(report, |object: &ReportObject| {
-        let State { report, rows: (arena, known), .. } = &mut *object.0.lock();
-        if !known.contains_key(&rank)
-            && let Some((row, texts)) = report.row(rank)?
-        {
-            arena.reserve()?;
-            let (n_values, values) =
-                (texts.len() as u32, arena.array(texts.iter().map(|text| text.as_ptr()).collect()));
-            arena.array(texts);
-            let (size, samples, period, weight, share) =
-                (size_field::<perfev_row>(), row.samples, row.period, row.weight, row.share);
-            known.insert(
-                rank,
-                arena.one(perfev_row {
-                    size,
-                    n_values,
-                    samples,
-                    period,
-                    weight,
-                    share,
-                    values,
-                    event: row.event,
-                    reserved: 0,
-                    reserved2: ptr::null(),
-                }),
-            );
+        let State { report, rows: Rows { arena, by_rank }, .. } = &mut *object.state.lock();
+        if let Some(known) = by_rank.get(&rank) {
+            return Ok(known.pointer());
         }
-        Ok(known.get(&rank).copied().unwrap_or(ptr::null()))
+        let Some((row, texts)) = report.row(rank)? else { return Ok(ptr::null()) };
+        arena.reserve()?;
+        let view = perfev_row {
+            size: size_field::<perfev_row>(),
+            n_values: texts.len() as u32,
+            samples: row.samples,
+            period: row.period,
+            weight: row.weight,
+            share: row.share,
+            values: arena.array(texts.iter().map(|text| text.as_ptr()).collect()),
+            event: row.event,
+            reserved: 0,
+            reserved2: ptr::null(),
+        };
+        arena.array(texts);
+        let view = arena.one(view);
+        by_rank.insert(rank, Lent::new(view));
+        Ok(view)
     })
 }
 
@@ -209,18 +222,17 @@ pub extern "C" fn perfev_report_resolve(
     addr: u64,
 ) -> *const perfev_location {
     pointer_from(report, |object: &ReportObject| {
-        let State { report, location, .. } = &mut *object.0.lock();
+        let State { report, location, .. } = &mut *object.state.lock();
         let found = report.resolve(pid, addr)?;
-        let (size, file, symbol) =
-            (size_field::<perfev_location>(), found.file.as_ptr(), found.symbol.as_ptr());
-        Ok(ptr::from_ref(location.insert(perfev_location {
-            size,
+        let view = perfev_location {
+            size: size_field::<perfev_location>(),
             reserved: 0,
             offset: found.offset,
             file_offset: found.file_offset,
-            file,
-            symbol,
-        })))
+            file: found.file.as_ptr(),
+            symbol: found.symbol.as_ptr(),
+        };
+        Ok(&raw const location.insert(Location(view)).0)
     })
 }
 
@@ -228,7 +240,7 @@ pub extern "C" fn perfev_report_resolve(
 /// chosen by the measured program: any bytes but NUL. NULL on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_thread_name(report: *mut perfev_report, tid: i32) -> *const c_char {
-    pointer_from(report, |object: &ReportObject| Ok(object.0.lock().report.name_of_thread(tid).as_ptr()))
+    pointer_from(report, |object: &ReportObject| Ok(object.state.lock().report.name_of_thread(tid).as_ptr()))
 }
 
 /// Frees a report, with its rows and strings.

@@ -19,6 +19,7 @@ pub const GENERATION_BITS: u32 = if usize::BITS == 32 { 17 } else { 64 - IDENTIT
 const CALLS: u64 = SIGNAL_CALL - CALL;
 const SIGNAL_CALLS: u64 = CLOSED - SIGNAL_CALL;
 
+/// The counts of calls, the two flags, and the identity, at the bits above.
 #[derive(Default)]
 pub struct State(AtomicU64);
 
@@ -49,7 +50,7 @@ impl State {
 
     /// Gives up at any obstacle, another call that comes at the same moment among them.
     #[inline(always)]
-    pub fn pin_if_sound(&self, generation: u64, kind: u64) -> bool {
+    pub fn pin_if_valid(&self, generation: u64, kind: u64) -> bool {
         let state = self.0.load(Relaxed);
         state / CLOSED == (generation << KIND_BITS | kind) * ((1 << IDENTITY_SHIFT) / CLOSED)
             && self.0.compare_exchange_weak(state, state + CALL, Acquire, Relaxed).is_ok()
@@ -70,7 +71,7 @@ impl State {
     #[inline(always)]
     fn was_last(&self, before: u64) -> bool {
         let is_last = before & CALLS == CALL;
-        // A signal handler's call is a few instructions long, and never blocks.
+        // A signal handler's call is short, and never blocks.
         while is_last && self.0.load(Acquire) & SIGNAL_CALLS != 0 {
             spin_loop();
         }

@@ -1,6 +1,7 @@
-//! The library's own data as C structs, together with the memory that their pointers point into.
+//! The library's own data as C structs.
 
-use ::perfev_events::host::{Host, Pmu, PmuKind, TraceField, parse_trace_fields};
+use crate::arena::Arena;
+use ::perfev_events::host::{CpuSet, Host, Pmu, PmuKind, TraceField, parse_trace_fields};
 use ::perfev_events::{Event, Part};
 use perfev_core::abi::{
     PERFEV_EVENT_NOT_OPENED, PERFEV_LIMITS_CAP_PERFMON, PERFEV_LIMITS_CAP_SYS_ADMIN, PERFEV_LIMITS_CORE_PMU,
@@ -9,57 +10,24 @@ use perfev_core::abi::{
     perfev_field, perfev_limits, perfev_part, perfev_pmu, perfev_pmu_cap, perfev_pmu_field, size_field,
 };
 use perfev_core::error::{Detail, Result, one_line};
-use perfev_core::memory::reserve;
-use std::any::Any;
+use perfev_sys::process;
 use std::ffi::c_char;
+use std::os::unix::ffi::OsStrExt;
 use std::ptr;
-
-/// Owns arrays whose addresses have been handed out.
-#[derive(Default)]
-pub struct Arena(Vec<Box<dyn Any>>);
-
-// SAFETY: it holds only plain data, and raw pointers into itself.
-unsafe impl Send for Arena {}
-
-impl Arena {
-    /// For the arrays of one view.
-    pub fn reserve(&mut self) -> Result<()> {
-        reserve(&mut self.0, 64, "a struct for the caller")
-    }
-
-    pub fn array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
-        let start = items.as_ptr();
-        self.0.push(Box::new(items));
-        start
-    }
-
-    pub fn one<T: 'static>(&mut self, item: T) -> *const T {
-        self.array(vec![item])
-    }
-
-    /// An array of pointers, so that the structs can grow.
-    fn list<T: 'static>(&mut self, items: Vec<T>) -> *const *const T {
-        let (len, start) = (items.len(), self.array(items));
-        self.array((0..len).map(|index| start.wrapping_add(index)).collect())
-    }
-
-    pub fn text(&mut self, text: impl AsRef<[u8]>) -> *const c_char {
-        self.array([text.as_ref(), &[0]].concat()).cast()
-    }
-}
 
 /// Text for a char array, cut to fit.
 pub fn chars<const N: usize>(text: impl AsRef<[u8]>) -> [c_char; N] {
     std::array::from_fn(|at| text.as_ref().get(at).filter(|_| at + 1 < N).map_or(0, |&byte| byte as c_char))
 }
 
-/// Reuses its buffers, so that a drain that ends or is stopped allocates nothing.
+/// A `perfev_error` with its texts. It reuses its buffers, so that a drain that ends or is stopped allocates nothing.
 pub struct ErrorView {
     pub error: perfev_error,
     message: Vec<u8>,
     hint: Vec<u8>,
 }
 
+/// What `perfev_last_error` gives before a thread's first failure.
 pub const NO_ERROR: perfev_error = perfev_error {
     size: size_field::<perfev_error>(),
     reason: PERFEV_REASON_NONE,
@@ -79,25 +47,22 @@ impl ErrorView {
     pub fn set(&mut self, detail: &Detail) {
         one_line(&detail.message, &mut self.message);
         one_line(&detail.hint, &mut self.hint);
-        let &Detail { reason, event, cpu, tid, .. } = detail;
-        let (offset, length) = (detail.span.start as u32, detail.span.len() as u32);
-        let (message, hint) = (self.message.as_ptr().cast(), self.hint.as_ptr().cast());
         self.error = perfev_error {
-            reason,
+            reason: detail.reason,
             code: -detail.errno,
-            event,
-            cpu,
-            tid,
-            offset,
-            length,
-            message,
-            hint,
+            event: detail.event,
+            cpu: detail.cpu,
+            tid: detail.tid,
+            offset: detail.span.start as u32,
+            length: detail.span.len() as u32,
+            message: self.message.as_ptr().cast(),
+            hint: self.hint.as_ptr().cast(),
             ..NO_ERROR
         };
     }
 }
 
-fn cpu_list(cpus: Option<&::perfev_events::host::CpuSet>, arena: &mut Arena) -> *const c_char {
+fn cpu_list(cpus: Option<&CpuSet>, arena: &mut Arena) -> *const c_char {
     arena.text(cpus.map(ToString::to_string).unwrap_or_default())
 }
 
@@ -115,7 +80,6 @@ fn part(part: &Part, arena: &mut Arena) -> perfev_part {
 }
 
 fn field(field: &TraceField, arena: &mut Arena) -> perfev_field {
-    let (name, declaration) = (arena.text(&field.name), arena.text(&field.declaration));
     let &TraceField { kind, offset, bytes: n_bytes, flags, .. } = field;
     perfev_field {
         size: size_field::<perfev_field>(),
@@ -124,11 +88,12 @@ fn field(field: &TraceField, arena: &mut Arena) -> perfev_field {
         n_bytes,
         flags,
         reserved: 0,
-        name,
-        declaration,
+        name: arena.text(&field.name),
+        declaration: arena.text(&field.declaration),
     }
 }
 
+/// An event, with its parts and a tracepoint's fields.
 pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_event {
     let parts: Vec<perfev_part> = event.parts.iter().map(|one| part(one, arena)).collect();
     let fields: Vec<perfev_field> = parse_trace_fields(&event.trace_format(host).unwrap_or_default())
@@ -163,19 +128,19 @@ pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_eve
     arena.one(view)
 }
 
+/// A PMU, with its format and its capabilities.
 pub fn pmu(pmu: &Pmu, arena: &mut Arena) -> Result<perfev_pmu> {
     let mut fields = Vec::new();
     for name in pmu.field_names()? {
-        fields.extend(pmu.field(&name)?.map(|field| {
-            let (name, bits) = (arena.text(&name), arena.text(&field.text));
-            perfev_pmu_field {
+        if let Some(field) = pmu.field(&name)? {
+            fields.push(perfev_pmu_field {
                 size: size_field::<perfev_pmu_field>(),
                 word: field.word.into(),
                 mask: field.mask,
-                name,
-                bits,
-            }
-        }));
+                name: arena.text(&name),
+                bits: arena.text(&field.text),
+            });
+        }
     }
     let cap = |name: String| perfev_pmu_cap {
         size: size_field::<perfev_pmu_cap>(),
@@ -203,10 +168,10 @@ pub fn pmu(pmu: &Pmu, arena: &mut Arena) -> Result<perfev_pmu> {
     })
 }
 
+/// The calling thread's limits and rights.
 pub fn limits(host: &Host) -> perfev_limits {
-    use perfev_sys::process;
-    use std::os::unix::ffi::OsStrExt;
-    let (limits, tracefs) = (host.limits(), host.find_tracefs());
+    let limits = host.limits();
+    let tracefs = host.find_tracefs();
     let facts = [
         (PERFEV_LIMITS_CAP_PERFMON, limits.cap_perfmon),
         (PERFEV_LIMITS_CAP_SYS_ADMIN, limits.cap_sys_admin),
@@ -216,7 +181,7 @@ pub fn limits(host: &Host) -> perfev_limits {
     ];
     perfev_limits {
         size: size_field::<perfev_limits>(),
-        flags: facts.iter().filter(|fact| fact.1).fold(0, |all, fact| all | fact.0),
+        flags: facts.iter().filter(|(_, holds)| *holds).fold(0, |all, (flag, _)| all | flag),
         paranoid: limits.paranoid.unwrap_or(PERFEV_PARANOID_UNKNOWN),
         max_frames: host.max_frames().unwrap_or(0),
         n_cpus: host.online_cpus().as_slice().len() as u32,

@@ -71,7 +71,7 @@ fn a_handle_is_freed_once_after_its_last_user_and_never_by_a_signal_handler() {
             let state = state.clone();
             let object = object.clone();
             move || {
-                let is_pinned = state.pin_if_sound(generation, KIND) || state.pin(generation, KIND).is_some();
+                let is_pinned = state.pin_if_valid(generation, KIND) || state.pin(generation, KIND).is_some();
                 if !is_pinned {
                     return 0;
                 }
@@ -89,7 +89,7 @@ fn a_handle_is_freed_once_after_its_last_user_and_never_by_a_signal_handler() {
         // The handle stays invalid, even when its slot is reused.
         assert!(state.pin(generation, KIND).is_none());
         assert_ne!(state.open(KIND), generation);
-        assert!(!state.pin_if_sound(generation, KIND));
+        assert!(!state.pin_if_valid(generation, KIND));
         assert!(state.pin(generation, KIND).is_none());
     });
 }

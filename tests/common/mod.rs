@@ -2,8 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses some of it")]
 
-use std::ffi::{c_int, c_long};
-use std::io::Write;
+#[allow(unused_imports, reason = "each test binary uses some of it")]
+pub use perfev_sys::fake::{has_perf_events, skip};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -47,15 +47,6 @@ pub fn scratch(name: &str) -> PathBuf {
     folder
 }
 
-/// Says that a test cannot run, past the capture of its output. `PERFEV_MAY_SKIP` lists the needs that may go
-/// unmet; if it is not set, any may.
-pub fn skip(need: &str, why: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::stderr().write_all(format!("skip {test}: [{need}] {why}\n").as_bytes()).unwrap();
-    let allowed = std::env::var("PERFEV_MAY_SKIP").map(|list| list.split(',').any(|one| one == need));
-    assert!(allowed.unwrap_or(true), "this skip is not expected here");
-}
-
 /// Skips unless all of these programs are installed.
 pub fn has_tools(tools: &[&str]) -> bool {
     for tool in tools {
@@ -78,58 +69,6 @@ pub fn declared_functions() -> Vec<String> {
         .collect();
     names.sort();
     names
-}
-
-/// The first version of the kernel's `perf_event_attr`, with names for the members that are set here.
-#[repr(C)]
-#[derive(Default)]
-struct PerfEventAttr {
-    kind: u32,
-    size: u32,
-    config: u64,
-    unused_before_flags: [u64; 3],
-    flags: u64,
-    unused_after_flags: [u64; 2],
-}
-
-/// Skips unless this user can open perf events at all. It asks the kernel itself, so that a broken library
-/// fails the tests and cannot skip them.
-pub fn has_perf_events() -> bool {
-    const PERF_TYPE_SOFTWARE: u32 = 1;
-    const PERF_COUNT_SW_DUMMY: u64 = 9;
-    const DISABLED: u64 = 1 << 0;
-    const EXCLUDE_KERNEL: u64 = 1 << 5;
-    const EXCLUDE_HV: u64 = 1 << 6;
-    const THIS_THREAD: c_long = 0;
-    const ANY_CPU: c_long = -1;
-    const NO_GROUP: c_long = -1;
-    const PERF_FLAG_FD_CLOEXEC: c_long = 1 << 3;
-
-    let attr = PerfEventAttr {
-        kind: PERF_TYPE_SOFTWARE,
-        size: size_of::<PerfEventAttr>() as u32,
-        config: PERF_COUNT_SW_DUMMY,
-        flags: DISABLED | EXCLUDE_KERNEL | EXCLUDE_HV,
-        ..PerfEventAttr::default()
-    };
-    // SAFETY: the attr has as many bytes as its size says, and outlives the call.
-    let fd = unsafe {
-        libc::syscall(
-            libc::SYS_perf_event_open,
-            &raw const attr,
-            THIS_THREAD,
-            ANY_CPU,
-            NO_GROUP,
-            PERF_FLAG_FD_CLOEXEC,
-        )
-    };
-    if fd < 0 {
-        skip("perf-events", &format!("perf_event_open fails: {}", std::io::Error::last_os_error()));
-        return false;
-    }
-    // SAFETY: the descriptor was just opened, and nothing else has it.
-    unsafe { libc::close(fd as c_int) };
-    true
 }
 
 /// Skips unless this user is root.

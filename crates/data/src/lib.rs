@@ -37,4 +37,4 @@ mod trace;
 pub use evsels::id_index_of;
 pub use sink::{Flow, Sink, Stop};
 pub use stats::Stats;
-pub use trace::TraceSamples;
+pub use trace::{KnownCores, TraceSamples};

@@ -62,21 +62,20 @@ impl Stats {
 
     /// The totals so far. The members that describe the monitor are left at 0.
     pub fn totals(&self) -> perfev_stats {
-        perfev_stats {
-            size: size_field::<perfev_stats>(),
-            samples: self.samples.load(Relaxed),
-            records: self.records.load(Relaxed),
-            lost_kernel: self.lost_kernel.load(Relaxed),
-            lost_queue: self.lost_queue.load(Relaxed),
-            lost_queue_other: self.lost_queue_other.load(Relaxed),
-            lost_hardware: self.lost_hardware.load(Relaxed),
-            lost_aux_bytes: self.lost_aux_bytes.load(Relaxed),
-            stacks_cut: self.stacks_cut.load(Relaxed),
-            throttles: self.throttles.load(Relaxed),
-            late: self.late.load(Relaxed),
-            cpu_gaps: self.cpu_gaps.load(Relaxed),
-            aux_gaps: self.aux_gaps.load(Relaxed),
-            ..perfev_stats::default()
-        }
+        let mut totals = perfev_stats::default();
+        totals.size = size_field::<perfev_stats>();
+        totals.samples = self.samples.load(Relaxed);
+        totals.records = self.records.load(Relaxed);
+        totals.lost_kernel = self.lost_kernel.load(Relaxed);
+        totals.lost_queue = self.lost_queue.load(Relaxed);
+        totals.lost_queue_other = self.lost_queue_other.load(Relaxed);
+        totals.lost_hardware = self.lost_hardware.load(Relaxed);
+        totals.lost_aux_bytes = self.lost_aux_bytes.load(Relaxed);
+        totals.stacks_cut = self.stacks_cut.load(Relaxed);
+        totals.throttles = self.throttles.load(Relaxed);
+        totals.late = self.late.load(Relaxed);
+        totals.cpu_gaps = self.cpu_gaps.load(Relaxed);
+        totals.aux_gaps = self.aux_gaps.load(Relaxed);
+        totals
     }
 }

@@ -12,6 +12,7 @@ use perfev_core::abi::{
     PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME, PERFEV_SAMPLE_WEIGHT, perfev_record,
 };
 use perfev_core::uapi::MISC_SWITCH_OUT;
+use perfev_events::host::CpuSet;
 use perfev_sys::TimeConversion;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,12 +37,22 @@ struct SwitchIn {
     tid: i32,
 }
 
+/// The CPUs whose Data Source packets can be decoded: see [`crate::mem::is_known_core`].
+pub enum KnownCores {
+    /// A recording names one core for the whole machine.
+    All,
+    /// Only these.
+    Listed(CpuSet),
+}
+
 /// Makes samples from AUXTRACE records. It sees the side-band records too, which tell what thread ran when.
 pub struct TraceSamples {
     /// The SPE event.
     evsel: Evsel,
     /// From the trace's timestamps to nanoseconds. Without it, a tick stands for a nanosecond.
     pub conversion: Option<TimeConversion>,
+    /// None, until it is set.
+    pub known_cores: KnownCores,
     /// By CPU, oldest first.
     switches: BTreeMap<i32, VecDeque<SwitchIn>>,
     pid_of_tid: BTreeMap<i32, i32>,
@@ -52,7 +63,14 @@ impl TraceSamples {
     /// Live trace data arrives after the other records of its time. With `counts_late`, such samples are
     /// counted in [`Stats::late`].
     pub fn new(evsel: Evsel, conversion: Option<TimeConversion>, counts_late: bool) -> Self {
-        Self { evsel, conversion, switches: BTreeMap::new(), pid_of_tid: BTreeMap::new(), counts_late }
+        Self {
+            evsel,
+            conversion,
+            known_cores: KnownCores::Listed(CpuSet::default()),
+            switches: BTreeMap::new(),
+            pid_of_tid: BTreeMap::new(),
+            counts_late,
+        }
     }
 
     /// Learns from a decoded record. If it is trace data, appends its samples to `out` and returns true.
@@ -123,6 +141,10 @@ impl TraceSamples {
             Some(tid) => tid as i32,
             None => self.thread_running(auxtrace.cpu, time).unwrap_or(auxtrace.tid),
         };
+        let is_known_core = match &self.known_cores {
+            KnownCores::All => true,
+            KnownCores::Listed(cpus) => cpus.contains(auxtrace.cpu),
+        };
         perfev_record {
             misc: if operation.in_kernel { PERFEV_MISC_KERNEL } else { PERFEV_MISC_USER },
             event: self.evsel.event,
@@ -135,7 +157,7 @@ impl TraceSamples {
             ip: operation.pc,
             addr: operation.address,
             phys_addr: operation.physical_address,
-            data_src: operation.data_src(),
+            data_src: operation.data_src(is_known_core),
             weight: operation.latency,
             weight2: operation.issue_latency as u32,
             period: self.evsel.period.max(1),

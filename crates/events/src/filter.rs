@@ -1,6 +1,6 @@
 //! Samples that the library drops because their PMU cannot.
 
-use perfev_core::abi::PERFEV_MISC_MODE_MASK;
+use perfev_core::abi::{PERFEV_MEM_LOAD, PERFEV_MISC_MODE_MASK, perfev_record};
 
 /// Which samples of a part are kept. AMD IBS needs this, as it samples every kind of operation in every mode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -9,13 +9,17 @@ pub struct Filter {
     pub operations: u32,
     /// If not 0, the only `PERFEV_MISC_*` mode that is kept.
     pub mode: u32,
+    /// Loads that took fewer cycles are dropped.
+    pub min_load_latency: u64,
 }
 
 impl Filter {
-    /// Whether a sample with this `misc` and `data_src` is kept.
+    /// Whether this sample is kept.
     #[inline]
-    pub fn keeps(self, misc: u32, data_src: u64) -> bool {
-        (self.operations == 0 || data_src as u32 & self.operations != 0)
-            && (self.mode == 0 || misc & PERFEV_MISC_MODE_MASK == self.mode)
+    pub fn keeps(self, sample: &perfev_record) -> bool {
+        let operation = sample.data_src as u32;
+        (self.operations == 0 || operation & self.operations != 0)
+            && (self.mode == 0 || sample.misc & PERFEV_MISC_MODE_MASK == self.mode)
+            && (operation & PERFEV_MEM_LOAD == 0 || sample.weight >= self.min_load_latency)
     }
 }

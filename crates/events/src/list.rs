@@ -3,7 +3,7 @@
 use crate::event::{Class, Event};
 use crate::host::machine::Host;
 use crate::resolve::resolver::Resolver;
-use crate::resolve::{discover, generic, groups, names};
+use crate::resolve::{discover, generic, groups, names, probes};
 use crate::spec::parser;
 use perfev_core::abi::PERFEV_MAX_EVENTS;
 use perfev_core::error::{Error, Result};
@@ -35,7 +35,8 @@ impl Events {
         let first = self.list.len();
         let mut resolver = Resolver::new(&self.host);
         let mut added = Vec::new();
-        for group in parser::parse(text)? {
+        let parse = if resolver.takes_pfm_names() { parser::parse_with_pfm } else { parser::parse };
+        for group in parse(text)? {
             groups::append(&mut resolver, &group, keep_absent, first, &mut added)?;
         }
         self.append(added)?;
@@ -54,6 +55,7 @@ impl Events {
             )));
         }
         let mut event = Event::of(generic::parts_for_attr(&mut Resolver::new(&self.host), attr)?);
+        event.parts.iter_mut().try_for_each(probes::copy_place)?;
         event.name = name.map_or_else(|| names::name_of(&attr), str::to_owned);
         event.class = Class::RawAttr;
         event.leader = leader.unwrap_or(index);

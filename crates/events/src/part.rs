@@ -78,6 +78,17 @@ impl Part {
         self.pmu.starts_with("arm_spe")
     }
 
+    /// Whether it is on AMD's Instruction-Based Sampling.
+    pub fn is_ibs(&self) -> bool {
+        self.pmu.starts_with("ibs_")
+    }
+
+    /// Makes a probe's attr point to a symbol or a path that lives as long as the part.
+    pub fn set_probe(&mut self, place: CString) {
+        let place = self.probe.insert(Arc::new(place));
+        self.attr.config1 = place.as_ptr().expose_provenance() as u64;
+    }
+
     /// Whether it is a kprobe or a uprobe.
     pub fn is_probe(&self) -> bool {
         matches!(self.pmu.as_str(), "kprobe" | "uprobe")

@@ -123,7 +123,7 @@ impl SortKeys {
         self.values.clear();
         let wants_symbol = self.keys.contains(&Key::Symbol);
         let wants_code = wants_symbol || self.keys.contains(&Key::File);
-        let code = if wants_code { machine.locate(sample.pid, sample.ip, wants_symbol)? } else { None };
+        let code = if wants_code { machine.locate_in(sample, sample.ip, wants_symbol)? } else { None };
         for &key in &self.keys {
             let value = match key {
                 Key::Comm => thread_name(sample.tid, machine),
@@ -142,9 +142,9 @@ impl SortKeys {
                 }
                 Key::Weight => Value::Number(sample.weight as i64),
                 Key::DataSymbol => {
-                    symbol_or(machine.locate(sample.pid, sample.addr, true)?, Value::Address(sample.addr))
+                    symbol_or(machine.locate_in(sample, sample.addr, true)?, Value::Address(sample.addr))
                 }
-                Key::DataFile => file_of(machine.locate(sample.pid, sample.addr, false)?),
+                Key::DataFile => file_of(machine.locate_in(sample, sample.addr, false)?),
                 Key::PhysicalAddress => Value::Address(sample.phys_addr),
                 Key::DataPageSize => Value::Number(sample.data_page_size as i64),
                 Key::Level | Key::Snoop | Key::Tlb | Key::Locked | Key::Blocked => {
@@ -203,7 +203,7 @@ fn push_stack(
         let is_address = entry < PERFEV_CONTEXT_MIN;
         if is_address {
             // A call may be its function's last instruction, and then returns into the next function.
-            let location = machine.locate(sample.pid, entry.wrapping_sub(is_return_address.into()), true)?;
+            let location = machine.locate_in(sample, entry.wrapping_sub(is_return_address.into()), true)?;
             out.push(symbol_or(location, file_of(location)));
         }
         is_return_address = is_address;

@@ -26,6 +26,7 @@
 mod demangle;
 mod dsos;
 mod keys;
+mod lbr;
 mod machine;
 mod names;
 mod processes;

@@ -2,12 +2,14 @@
 
 use crate::dsos::Dsos;
 use crate::keys::SortKeys;
+use crate::lbr;
 use crate::machine::Machine;
 use crate::names::Names;
 use crate::processes::{Change, Processes};
 use crate::totals::{Row, Totals};
-use perfev_core::abi::perfev_record;
+use perfev_core::abi::{perfev_branch, perfev_record};
 use perfev_core::error::Result;
+use perfev_core::uapi::BRANCH_CALL_STACK;
 use perfev_data::file::Source;
 use perfev_events::SharedEvents;
 use perfev_events::host::Host;
@@ -21,6 +23,8 @@ pub struct Report {
     events: Arc<SharedEvents>,
     machine: Machine,
     totals: Totals,
+    /// The call chain of the sample at hand, if it is made from the LBR. Kept so that a sample allocates nothing.
+    joined_chain: Vec<u64>,
 }
 
 /// What an address belongs to. The strings last as long as the report.
@@ -44,6 +48,7 @@ impl Report {
             events: source.events,
             machine: Machine { names: Names::default(), processes: Processes::default(), dsos },
             totals: Totals::default(),
+            joined_chain: Vec::new(),
         })
     }
 
@@ -60,14 +65,31 @@ impl Report {
     }
 
     /// Adds a sample to its row. None of the record's pointers is followed.
-    pub fn add_sample(&mut self, sample: &perfev_record, callchain: &[u64]) -> Result<()> {
-        self.reserve_names(callchain.len())?;
+    pub fn add_sample(
+        &mut self,
+        sample: &perfev_record,
+        callchain: &[u64],
+        branches: &[perfev_branch],
+    ) -> Result<()> {
+        self.reserve_names(callchain.len() + branches.len())?;
         self.machine.processes.note_activity(sample.pid, sample.tid);
         if self.keys.count() == 0 {
             return Ok(());
         }
+        let mut callchain = callchain;
+        if !branches.is_empty() && self.records_call_stacks(sample.event) {
+            lbr::join(sample, callchain, branches, &mut self.joined_chain)?;
+            callchain = &self.joined_chain;
+        }
         let values = self.keys.values_of(sample, callchain, &mut self.machine)?;
         self.totals.add(values, sample)
+    }
+
+    /// Whether an event's branch stacks hold the calls that are open, and not the last branches taken.
+    fn records_call_stacks(&self, event: u32) -> bool {
+        let events = self.events.lock();
+        let mut parts = events.list.get(event as usize).into_iter().flat_map(|event| &event.parts);
+        parts.any(|part| part.attr.branch_sample_type & BRANCH_CALL_STACK != 0)
     }
 
     /// What an address of a process belongs to, as of the records so far.

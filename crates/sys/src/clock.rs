@@ -5,6 +5,7 @@
 
 use std::ffi::c_long;
 use std::os::fd::RawFd;
+use std::time::Duration;
 
 pub(crate) const NS_PER_SECOND: u64 = 1_000_000_000;
 const NS_PER_MS: u64 = 1_000_000;
@@ -29,8 +30,8 @@ pub fn now_ns() -> u64 {
     read_ns(libc::CLOCK_MONOTONIC)
 }
 
-/// The time on a clock that starts at boot.
-pub(crate) fn read_ns(clock: libc::clockid_t) -> u64 {
+/// The time on any clock. It is async-signal-safe.
+pub fn read_ns(clock: libc::clockid_t) -> u64 {
     let mut now = Timespec::default();
     // SAFETY: `now` has the layout that each call fills in.
     unsafe {
@@ -40,7 +41,8 @@ pub(crate) fn read_ns(clock: libc::clockid_t) -> u64 {
             libc::syscall(libc::SYS_clock_gettime, clock, &raw mut now);
         }
     }
-    now.seconds as u64 * NS_PER_SECOND + now.nanoseconds as u64
+    // Unsigned, a 32-bit wall clock lasts until 2106.
+    now.seconds as std::ffi::c_ulong as u64 * NS_PER_SECOND + now.nanoseconds as u64
 }
 
 /// Makes a timerfd expire once in each period. A period of 0 stops it.
@@ -71,6 +73,16 @@ impl Deadline {
             ..0 => Self::NEVER,
             0 => Self::NOW,
             _ => Self(now_ns() + timeout as u64 * NS_PER_MS),
+        }
+    }
+
+    /// The end of a timeout that starts now. `None` never ends.
+    #[inline]
+    pub fn after(timeout: Option<Duration>) -> Self {
+        match timeout {
+            None => Self::NEVER,
+            Some(Duration::ZERO) => Self::NOW,
+            Some(timeout) => Self(now_ns().saturating_add(timeout.as_nanos().try_into().unwrap_or(u64::MAX))),
         }
     }
 

@@ -4,6 +4,8 @@ use crate::errno::SysResult;
 use crate::fd::Fd;
 use crate::kernel::{Helper, Kernel, PidCpu};
 use crate::linux::Linux;
+use crate::open_fn::OpenFn;
+use once_cell::race::OnceBox;
 use perfev_core::lock::Mutex;
 use perfev_core::uapi::Attr;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -26,12 +28,26 @@ pub(crate) const FIRST_AFTER_STDIO: RawFd = 3;
 pub struct Descriptors {
     pub(crate) kernel: Arc<AnyKernel>,
     open: Mutex<FdSet>,
+    open_fn: OnceBox<OpenFn>,
+}
+
+/// The caller's word that, of all who map a ring, only one reads it at a time.
+///
+/// Every mapping of a ring shares one `data_tail`, so a second reader would free records that the first still has.
+pub struct SoleReader(());
+
+impl SoleReader {
+    /// # Safety
+    /// While the monitor that gets this drains or takes records, nothing else, in any process, may read its rings.
+    pub unsafe fn promise() -> Self {
+        Self(())
+    }
 }
 
 impl Descriptors {
     /// An empty set, whose system calls go to `kernel`.
     pub fn new(kernel: Arc<AnyKernel>) -> Arc<Self> {
-        Arc::new(Self { kernel, open: Mutex::default() })
+        Arc::new(Self { kernel, open: Mutex::default(), open_fn: OnceBox::new() })
     }
 
     /// An empty set, whose system calls go to the real kernel.
@@ -39,9 +55,24 @@ impl Descriptors {
         Self::new(Arc::new(Linux))
     }
 
+    /// Has every later event opened through `open_fn`. Only the first call has an effect.
+    pub fn open_through(&self, open_fn: &OpenFn) {
+        self.open_fn.get_or_init(|| Box::new(open_fn.clone()));
+    }
+
     /// Opens an event, in the group of `leader` if there is one.
     pub fn open(self: &Arc<Self>, attr: &Attr, pid_cpu: PidCpu, leader: Option<&Fd>) -> SysResult<Fd> {
-        let event = self.kernel.open(attr, pid_cpu, leader.map(Fd::raw))?;
+        let leader = leader.map(Fd::raw);
+        let event = match self.open_fn.get() {
+            Some(open_fn) => open_fn.call(attr, pid_cpu, leader)?,
+            None => self.kernel.open(attr, pid_cpu, leader)?,
+        };
+        Ok(Fd::of_event(event, attr, self))
+    }
+
+    /// Duplicates an event that was opened elsewhere with `attr`. Unlike any other duplicate, it can be mapped.
+    pub fn adopt(self: &Arc<Self>, of: RawFd, attr: &Attr, _: &SoleReader) -> SysResult<Fd> {
+        let event = self.kernel.create(Helper::Duplicate { of, at_least: FIRST_AFTER_STDIO })?;
         Ok(Fd::of_event(event, attr, self))
     }
 

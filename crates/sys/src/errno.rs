@@ -32,3 +32,16 @@ pub(crate) fn restart<T>(mut call: impl FnMut() -> SysResult<T>) -> SysResult<T>
         }
     }
 }
+
+/// Runs `work`, and then puts this thread's errno back, as a signal handler must.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_os = "android")]
+    use libc::__errno as errno_location;
+    #[cfg(not(target_os = "android"))]
+    use libc::__errno_location as errno_location;
+    let before = errno();
+    let outcome = work();
+    // SAFETY: the C library gives the address of this thread's errno.
+    unsafe { errno_location().write(before) };
+    outcome
+}

@@ -119,6 +119,28 @@ impl Fd {
         Ok(result)
     }
 
+    /// Has the kernel send `signal` to the thread `tid` at each of the event's overflows.
+    pub fn send_signals(&self, tid: i32, signal: i32) -> SysResult<()> {
+        // The libc crate lacks these on some targets. They are the same on all that we build for.
+        const F_SETSIG: i32 = 10;
+        const F_SETOWN_EX: i32 = 15;
+        const F_OWNER_TID: i32 = 0;
+        let f_owner_ex = [F_OWNER_TID, tid];
+        // SAFETY: `f_owner_ex` has the layout of the kernel's struct, and the other calls take no pointer.
+        unsafe {
+            check(libc::fcntl(self.raw, F_SETOWN_EX, f_owner_ex.as_ptr()))?;
+            check(libc::fcntl(self.raw, F_SETSIG, signal))?;
+            check(libc::fcntl(self.raw, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Fd::send_signals`], for every copy of the descriptor.
+    pub fn stop_signals(&self) {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::fcntl(self.raw, libc::F_SETFL, 0) };
+    }
+
     /// Whether it is an event with `write_backward`.
     pub(crate) fn writes_backward(&self) -> bool {
         self.writes_backward

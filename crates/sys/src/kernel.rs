@@ -2,7 +2,7 @@
 
 use crate::errno::SysResult;
 use crate::mapping::{Access, Mapping};
-use perfev_core::uapi::Attr;
+use perfev_core::uapi::{Attr, OPEN_FD_CLOEXEC, OPEN_PID_CGROUP};
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{OwnedFd, RawFd};
@@ -28,6 +28,16 @@ impl PidCpu {
     pub fn cpu_wide(cpu: i32) -> Self {
         Self { tid: -1, cpu, cgroup: None }
     }
+
+    /// The `pid` argument.
+    pub(crate) fn pid_argument(self) -> i32 {
+        self.cgroup.unwrap_or(self.tid)
+    }
+
+    /// The `flags` argument.
+    pub(crate) fn open_flags(self) -> u32 {
+        OPEN_FD_CLOEXEC | if self.cgroup.is_some() { OPEN_PID_CGROUP } else { 0 }
+    }
 }
 
 /// A `PERF_EVENT_IOC_*` request with its argument.
@@ -37,6 +47,10 @@ pub enum Ioctl<'a> {
     Enable,
     /// Stops the event.
     Disable,
+    /// Starts the event, and lets it overflow this many more times.
+    Refresh(i32),
+    /// Sets the period, or the frequency of an event that has one.
+    Period(u64),
     /// Asks for the id that the event's records carry.
     Id,
     /// Sends the event's records to the ring of this other event.

@@ -27,12 +27,9 @@ impl Kernel for Linux {
         // A copy, because the kernel writes its own size into an attr that it finds too large.
         let mut attr = *attr;
         attr.size = attr.size.min(size_of::<Attr>() as u32);
-        let pid = pid_cpu.cgroup.unwrap_or(pid_cpu.tid);
+        let pid = pid_cpu.pid_argument();
         let group_fd = leader.unwrap_or(-1);
-        let mut flags = libc::c_ulong::from(uapi::OPEN_FD_CLOEXEC);
-        if pid_cpu.cgroup.is_some() {
-            flags |= libc::c_ulong::from(uapi::OPEN_PID_CGROUP);
-        }
+        let flags = libc::c_ulong::from(pid_cpu.open_flags());
         let fd = restart(|| {
             // SAFETY: `attr` is writable for `attr.size` bytes; the kernel checks any pointer inside it.
             let fd = unsafe {
@@ -137,6 +134,8 @@ impl Kernel for Linux {
         let (number, argument) = match request {
             Ioctl::Enable => (ioctl::ENABLE, 0),
             Ioctl::Disable => (ioctl::DISABLE, 0),
+            Ioctl::Refresh(overflows) => (ioctl::REFRESH, overflows as usize),
+            Ioctl::Period(ref rate) => (ioctl::PERIOD, std::ptr::from_ref(rate).expose_provenance()),
             Ioctl::Id => (ioctl::ID, (&raw mut id).expose_provenance()),
             Ioctl::SetOutput(to) => (ioctl::SET_OUTPUT, to as usize),
             Ioctl::SetFilter(text) => (ioctl::SET_FILTER, text.as_ptr().expose_provenance()),
@@ -146,7 +145,7 @@ impl Kernel for Linux {
         restart(
             #[inline(always)]
             || {
-                // SAFETY: the two requests that take a pointer get one to a live `u64` and to a C string.
+                // SAFETY: a request that takes a pointer gets one to a live `u64` or to a C string.
                 unsafe { direct::syscall(libc::SYS_ioctl, [fd as usize, number as usize, argument]) }
             },
         )?;

@@ -172,6 +172,11 @@ impl WritableMapping {
         self.mapping.len
     }
 
+    /// Whether it is ordinary memory, and not an event's.
+    pub fn is_anonymous(&self) -> bool {
+        self.mapping.made_in.is_none()
+    }
+
     /// As [`Mapping::range`].
     pub fn range(&self, offset: usize, len: usize) -> *mut u8 {
         self.mapping.range(offset, len)

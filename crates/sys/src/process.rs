@@ -1,8 +1,10 @@
 //! Facts about this process, and the system that it runs on.
 
 use crate::clock::{self, NS_PER_SECOND};
-use crate::errno::errno;
-use std::ffi::{CStr, c_char};
+use crate::errno::{SysResult, check, errno, errno_of};
+use std::ffi::{CStr, CString, c_char};
+use std::io::Read;
+use std::os::fd::AsRawFd;
 
 /// This process's id.
 pub fn id() -> i32 {
@@ -81,4 +83,25 @@ pub fn system_names() -> [String; 3] {
     // SAFETY: `names` outlives the call.
     unsafe { libc::uname(&raw mut names) };
     [text(&names.nodename), text(&names.release), text(&names.machine)]
+}
+
+/// A copy of the C string at an address of this process. As for a system call, a bad address gives EFAULT.
+pub fn read_c_string(address: u64) -> SysResult<CString> {
+    const PATH_MAX: usize = libc::PATH_MAX as usize;
+    // The kernel checks the address when it copies into a pipe.
+    let (mut reader, writer) = std::io::pipe().map_err(errno_of)?;
+    let mut address = usize::try_from(address).map_err(|_| libc::EFAULT)?;
+    let mut bytes = Vec::new();
+    while bytes.len() < PATH_MAX {
+        // No piece crosses into the next page, which may not be mapped.
+        let len = PATH_MAX - address % PATH_MAX;
+        // SAFETY: only the kernel follows the pointer, and it only reads.
+        check(unsafe { libc::syscall(libc::SYS_write, writer.as_raw_fd(), address, len) })?;
+        reader.by_ref().take(len as u64).read_to_end(&mut bytes).map_err(errno_of)?;
+        if let Ok(text) = CStr::from_bytes_until_nul(&bytes) {
+            return Ok(text.to_owned());
+        }
+        address += len;
+    }
+    Err(libc::ENAMETOOLONG)
 }

@@ -2,11 +2,12 @@
 
 use crate::errno::SysResult;
 use crate::fd::Fd;
-use crate::mapping::{Access, WritableMapping};
+use crate::mapping::{Access, Mapping, WritableMapping};
 use crate::prefetch::prefetch;
 use crate::process::page_bytes;
 use crate::time_conversion::TimeConversion;
 use perfev_core::uapi::page;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Records are whole 64-bit words.
@@ -40,15 +41,51 @@ impl Ring {
         if fd.writes_backward() {
             return Err(libc::EINVAL);
         }
-        let mapping = WritableMapping::new(fd.map_ring(page_bytes() + bytes, Access::ReadWrite)?);
+        Ok(Self::on(fd.map_ring(page_bytes() + bytes, Access::ReadWrite)?, bytes))
+    }
+
+    fn on(mapping: Arc<Mapping>, bytes: usize) -> Self {
+        let mapping = WritableMapping::new(mapping);
         assert!(bytes.is_power_of_two() && bytes >= WORD_BYTES);
-        Ok(Self {
+        Self {
             data: mapping.range(page_bytes(), bytes).cast(),
             mask: bytes / WORD_BYTES - 1,
             tail: mapping.control().u64_at(page::DATA_TAIL).load(Relaxed),
             readable_words: 0,
             mapping,
-        })
+        }
+    }
+
+    /// A ring in ordinary memory, which [`Ring::push`] writes to.
+    pub fn anonymous(bytes: usize) -> SysResult<Self> {
+        Ok(Self::on(Arc::new(Mapping::anonymous(page_bytes() + bytes)?), bytes))
+    }
+
+    /// Writes to an anonymous ring, as the kernel does to an event's. Panics if the words do not fit.
+    pub fn push(&mut self, words: &[u64]) {
+        assert!(self.mapping.is_anonymous() && words.len() <= self.words() - self.filled());
+        let data_head = self.mapping.control().u64_at(page::DATA_HEAD);
+        let head = data_head.load(Relaxed);
+        let index = (head / WORD_BYTES as u64) as usize & self.mask;
+        let (before_wrap, after_wrap) = words.split_at(words.len().min(self.words() - index));
+        // SAFETY: both parts lie inside the mapping, which is writable. No kernel shares it, and `&mut self` rules
+        // out a borrow from `run`.
+        unsafe {
+            let data = self.data.cast_mut();
+            data.add(index).copy_from_nonoverlapping(before_wrap.as_ptr(), before_wrap.len());
+            data.copy_from_nonoverlapping(after_wrap.as_ptr(), after_wrap.len());
+        }
+        data_head.store(head.wrapping_add(size_of_val(words) as u64), Release);
+    }
+
+    /// Skips what another process has read since we last did, as a worker that adopted the ring may have.
+    #[inline]
+    pub fn follow_tail(&mut self) {
+        let shared = self.mapping.control().u64_at(page::DATA_TAIL).load(Relaxed);
+        if shared != self.tail {
+            self.tail = shared;
+            self.readable_words = 0;
+        }
     }
 
     /// The mapping, for the AUX area's fields in its control page. The caller must leave `data_tail` alone.
@@ -101,7 +138,7 @@ impl Ring {
         let index = position as usize & self.mask;
         // SAFETY: the words lie inside the mapping, between the tail and a head that was loaded with acquire
         // order. The kernel leaves them alone until `data_tail` passes them. `Fd::map_ring` allows no second
-        // mapping of the ring, so only `release` moves the tail, and this borrow rules that out.
+        // mapping of the ring, short of a `SoleReader`'s promise, so only `release` moves the tail, and this borrow rules that out.
         unsafe { std::slice::from_raw_parts(self.data.add(index), left.min(self.words() - index)) }
     }
 

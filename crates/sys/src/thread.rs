@@ -3,6 +3,7 @@
 use crate::signals::{BlockedSignals, SignalSet};
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
+use std::os::unix::thread::JoinHandleExt;
 use std::thread::{Builder, JoinHandle};
 
 /// As much as a main thread usually has, since the subscriber runs the caller's code.
@@ -37,4 +38,10 @@ pub fn spawn_thread(name: &str, body: impl FnOnce() + Send + 'static) -> Result<
     let _blocked = BlockedSignals::new(&SignalSet::all_but(&NEVER_BLOCKED));
     let spawned = Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
     spawned.map_err(|error| Error::system(error.raw_os_error().unwrap_or(libc::EAGAIN), "start a thread"))
+}
+
+/// Whether `thread` is the caller. `std::thread::current` would allocate on a thread of the host program's.
+pub fn is_this_thread(thread: &JoinHandle<()>) -> bool {
+    // SAFETY: the call takes no argument.
+    thread.as_pthread_t() as usize == unsafe { libc::pthread_self() } as usize
 }

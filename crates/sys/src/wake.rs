@@ -6,7 +6,7 @@ use crate::fd::Fd;
 use crate::kernel::Helper;
 use once_cell::race::OnceBox;
 use perfev_core::error::{Error, Result};
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
@@ -120,6 +120,12 @@ impl Poller {
     /// The set's own descriptor, which is readable while a member is.
     pub fn raw(&self) -> RawFd {
         self.epoll.raw()
+    }
+
+    /// As [`Poller::raw`], for a caller in Rust.
+    pub fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open for as long as `self` lives.
+        unsafe { BorrowedFd::borrow_raw(self.raw()) }
     }
 
     /// Adds a descriptor, which [`Poller::wait`] will report as `token`.

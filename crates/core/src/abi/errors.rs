@@ -6,7 +6,7 @@
 use std::ffi::c_char;
 
 /// The version of this header, as major * 10000 + minor * 100 + patch.
-pub const PERFEV_VERSION: u32 = 10000;
+pub const PERFEV_VERSION: u32 = 10100;
 
 /// No call has failed on this thread.
 pub const PERFEV_REASON_NONE: u32 = 0;

@@ -44,8 +44,8 @@ pub const PERFEV_EVENT_WEAK_GROUP: u64 = 1u64 << 8;
 pub const PERFEV_EVENT_GROUP_SAMPLE: u64 = 1u64 << 9;
 /// Once opened: the CPU lets its own thread read it without a system call.
 pub const PERFEV_EVENT_USER_READ: u64 = 1u64 << 10;
-/// Once opened: it follows threads on only some of their CPUs. Time spent elsewhere cannot be told from
-/// multiplexing, so its count is never scaled.
+/// Once opened: it follows threads on only some of their CPUs. Its count is that of those CPUs: it is
+/// scaled for multiplexing there, and never for the time spent elsewhere.
 pub const PERFEV_EVENT_SOME_CPUS: u64 = 1u64 << 11;
 
 /// The compromises that an open made, each also described in perfev_event.note.
@@ -57,7 +57,7 @@ pub const PERFEV_EVENT_USER_ONLY: u64 = 1u64 << 33;
 pub const PERFEV_EVENT_SUBSTITUTED: u64 = 1u64 << 34;
 /// PERFEV_FALLBACK lowered its rate to what the kernel allows.
 pub const PERFEV_EVENT_RATE_LOWERED: u64 = 1u64 << 35;
-/// PERFEV_FALLBACK opened it without following new threads, which a probe cannot do safely.
+/// PERFEV_FALLBACK opened it without following new threads, which a probe does only through tracefs.
 pub const PERFEV_EVENT_NOT_INHERITED: u64 = 1u64 << 36;
 /// Its weak group did not open whole, so it opened alone.
 pub const PERFEV_EVENT_UNGROUPED: u64 = 1u64 << 37;
@@ -65,6 +65,10 @@ pub const PERFEV_EVENT_UNGROUPED: u64 = 1u64 << 37;
 pub const PERFEV_EVENT_OLD_KERNEL: u64 = 1u64 << 38;
 /// Threads were born during every try at attaching, so one of them may be missed.
 pub const PERFEV_EVENT_UNSURE_THREADS: u64 = 1u64 << 39;
+/// Since 1.1. The open replaced something that your own attr had set. PERFEV_KEEP_ATTR keeps it, or fails.
+pub const PERFEV_EVENT_ATTR_CHANGED: u64 = 1u64 << 40;
+/// Since 1.1. A core type lacks it, so it counts on the others only. PERFEV_EVENT_SOME_CPUS is set too.
+pub const PERFEV_EVENT_SOME_CORES: u64 = 1u64 << 41;
 /// Every compromise, those of later releases included.
 pub const PERFEV_EVENT_COMPROMISES: u64 = 4294967295u64 << 32;
 

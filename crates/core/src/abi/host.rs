@@ -7,6 +7,8 @@ use std::ffi::{c_char, c_int, c_void};
 /// perfev_host.flags: also take the spellings of hiperf and simpleperf that perf refuses or reads
 /// otherwise: "0x11" for a raw event, "iTLB-stores" and its like, and hiperf's defaults for "arm_spe_0".
 pub const PERFEV_HOST_MOBILE_NAMES: u32 = 1u32 << 0;
+/// Since 1.1. Also take libpfm4's spellings of the generic events: "perf::NAME", "PERF_COUNT_*" and ":u=1".
+pub const PERFEV_HOST_PFM_NAMES: u32 = 1u32 << 1;
 
 /// Where the machine describes itself. Wherever one is taken, NULL means this machine.
 #[repr(C)]
@@ -106,4 +108,5 @@ pub struct perfev_pmu {
 }
 
 /// Takes a PMU that is valid until it returns. A non-zero result stops the listing.
-pub type perfev_pmu_fn = Option<extern "C-unwind" fn(ctx: *mut c_void, pmu: *const perfev_pmu) -> c_int>;
+pub type perfev_pmu_fn =
+    Option<unsafe extern "C-unwind" fn(ctx: *mut c_void, pmu: *const perfev_pmu) -> c_int>;

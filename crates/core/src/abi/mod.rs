@@ -1,4 +1,4 @@
-//! The structs and constants of `perfev.h`, under their C names: plain data that every room shares.
+//! The structs and constants of `perfev.h`, under their C names: plain data that every crate shares.
 //!
 //! The comments in these files become the header, so they carry no rustdoc markup.
 
@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "the header documents families of constants and members together")]
 
 mod command;
+mod control;
 mod counting;
 mod errors;
 mod events;
@@ -17,6 +18,7 @@ mod reports;
 mod sampling;
 
 pub use command::*;
+pub use control::*;
 pub use counting::*;
 pub use errors::*;
 pub use events::*;

@@ -9,8 +9,8 @@
 //! Whatever cannot be opened fails the call, unless PERFEV_FALLBACK or PERFEV_PARTIAL is given. A thread
 //! that has vanished or a CPU that is offline is no failure, as long as something is left.
 
-use super::perfev_host;
-use std::ffi::c_char;
+use super::{perf_event_attr, perfev_host};
+use std::ffi::{c_char, c_int, c_void};
 
 /// Events open on a target, or a recording being replayed.
 pub struct perfev_monitor;
@@ -58,7 +58,7 @@ pub const PERFEV_SWITCHES: u64 = 1u64 << 12;
 /// Begin with records, at time 0, for the names and mappings that exist at the first enable, the kernel's
 /// own mapping included. Implies PERFEV_TASKS and PERFEV_MAPS. Under PERFEV_OVERWRITE, each snapshot does.
 pub const PERFEV_SYNTHESIZE: u64 = 1u64 << 13;
-/// Events fire, for a BPF program, and nothing is recorded.
+/// Events fire, for a BPF program or a signal, and nothing is recorded.
 pub const PERFEV_NO_RING: u64 = 1u64 << 14;
 /// Reopen CPU-wide events when a CPU comes online; descriptors and ids then change. A library thread
 /// looks every latency_ms.
@@ -66,6 +66,15 @@ pub const PERFEV_FOLLOW_CPUS: u64 = 1u64 << 15;
 /// perfev_close stops the events and leaves closing their descriptors to a library thread. The kernel
 /// takes some 50 ms over the last descriptor of each tracepoint.
 pub const PERFEV_DEFER_CLOSE: u64 = 1u64 << 16;
+/// Since 1.1. Open once for each thread, on any CPU, with a ring of its own: 32 KiB by default, more with user
+/// stacks. It excludes inheritance, cpus, PERFEV_OVERWRITE and AUX events.
+pub const PERFEV_RING_PER_THREAD: u64 = 1u64 << 17;
+/// Since 1.1. With PERFEV_FALLBACK: settle for user mode or a lower rate, but never for another event.
+pub const PERFEV_NO_SUBSTITUTE: u64 = 1u64 << 18;
+/// Since 1.1. An attr of your own keeps its rate, fields, clock, inherit and wake-up. It gains only what a shared
+/// ring needs: sample_id_all, PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and read_format. What cannot be kept fails
+/// the open.
+pub const PERFEV_KEEP_ATTR: u64 = 1u64 << 19;
 
 /// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 /// clockid_t values.
@@ -79,6 +88,20 @@ pub const PERFEV_CLOCK_REALTIME: u32 = 104;
 pub const PERFEV_CLOCK_BOOTTIME: u32 = 105;
 pub const PERFEV_CLOCK_TAI: u32 = 106;
 
+/// Since 1.1. Stands in for perf_event_open, trial opens included, maybe on a library thread. It returns a new
+/// descriptor, which becomes the library's, or a negative errno value. A probe's attr points to its path, in
+/// this process. It must not call the monitor that it opens for.
+pub type perfev_open_fn = Option<
+    unsafe extern "C-unwind" fn(
+        ctx: *mut c_void,
+        attr: *const perf_event_attr,
+        pid: i32,
+        cpu: i32,
+        leader_fd: c_int,
+        flags: u64,
+    ) -> c_int,
+>;
+
 /// How to open. Zero means the default, everywhere, and NULL means all defaults.
 #[repr(C)]
 pub struct perfev_opts {
@@ -87,7 +110,7 @@ pub struct perfev_opts {
     pub scope: u32,
     /// PERFEV_ON_EXEC and its like.
     pub flags: u64,
-    /// PERFEV_SAMPLE_* beyond ip, pid, tid, time, cpu and period, which every sample has.
+    /// PERFEV_SAMPLE_* beyond ip, pid, tid, time, cpu and period, which every sample of a named event has.
     pub sample: u64,
     /// One sample in this many occurrences, for events with no rate of their own.
     pub period: u64,
@@ -130,4 +153,11 @@ pub struct perfev_opts {
     pub cgroup: *const c_char,
     /// For perfev_open; perfev_open_events uses the list's own.
     pub host: *const perfev_host,
+    /// Since 1.1. Sent to the measured thread at each overflow, with si_fd. It needs PERFEV_RING_PER_THREAD, and
+    /// a handler of yours. One may still be pending after a disable or a close.
+    pub signal: i32,
+    pub reserved: u32,
+    /// Since 1.1. If not NULL, every event is opened through this, until the close.
+    pub open_fn: perfev_open_fn,
+    pub open_ctx: *mut c_void,
 }

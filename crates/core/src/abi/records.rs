@@ -171,6 +171,7 @@ pub struct perfev_record {
     /// One word for each branch, or NULL.
     pub branch_counters: *const u64,
     /// The counts that the sample carries: totals since the open, of this thread on this CPU, unscaled.
+    /// Those of a hardware group that has not run for all of its enabled time are PERFEV_COUNT_INCOMPLETE.
     pub counts: *const perfev_count,
     /// The user stack, from the stack pointer up.
     pub stack: *const c_void,

@@ -4,8 +4,8 @@
 //! latency_ms. One that reaches its ring after newer ones were delivered is still delivered, and is
 //! counted as late. A monitor has one consumer at a time: a drain, or the subscriber.
 //!
-//! Loss adds up: delivered + lost = produced, over all of the kernel's record types together. Each loss
-//! is both a LOST record in the stream and a total in perfev_stats. The last loss, for which the kernel
+//! Loss adds up: delivered + lost = produced, over all of the kernel's record types together. Each lost
+//! record is in a LOST record of the stream, and in a total of perfev_stats. The last loss, for which the kernel
 //! writes no record, is reported by the drain that follows a disable, a flush or the targets' end.
 
 use super::perfev_record;
@@ -19,7 +19,8 @@ pub const PERFEV_STATS_RING_SHRUNK: u32 = 1u32 << 1;
 
 /// Totals since the open. A drain that is under way may not have added its share yet.
 #[repr(C)]
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct perfev_stats {
     pub size: u32,
     /// PERFEV_STATS_*.
@@ -53,13 +54,21 @@ pub struct perfev_stats {
     pub ring_bytes: u64,
     /// Times that a full AUX area stopped the trace, with a loss of unknown length.
     pub aux_gaps: u64,
+    /// Since 1.1. The control page's conversion between the CPU's timestamp counter and PERFEV_CLOCK_PERF, as
+    /// of the open: time = time_zero + (cycles * time_mult >> time_shift). time_mult is 0 if there is none.
+    pub time_zero: u64,
+    /// If time_mask is not 0, the counter is short: first, cycles = time_cycles + ((cycles - time_cycles) & time_mask).
+    pub time_cycles: u64,
+    pub time_mask: u64,
+    pub time_mult: u32,
+    pub time_shift: u32,
 }
 
 /// Takes one record. A non-zero result stops the delivery after this record.
 pub type perfev_record_fn =
-    Option<extern "C-unwind" fn(ctx: *mut c_void, record: *const perfev_record) -> c_int>;
+    Option<unsafe extern "C-unwind" fn(ctx: *mut c_void, record: *const perfev_record) -> c_int>;
 
 /// Takes whole records, undecoded and 8-byte aligned, that are valid until it returns. A non-zero result
 /// stops the delivery after this span.
 pub type perfev_span_fn =
-    Option<extern "C-unwind" fn(ctx: *mut c_void, bytes: *const c_void, len: usize) -> c_int>;
+    Option<unsafe extern "C-unwind" fn(ctx: *mut c_void, bytes: *const c_void, len: usize) -> c_int>;

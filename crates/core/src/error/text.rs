@@ -24,17 +24,26 @@ pub fn quote(text: &str) -> String {
     }
 }
 
+/// The characters of `text`, with each control character as an escape such as `\n`.
+fn escaped(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(|c| {
+        let escape = c.is_control().then(|| c.escape_default());
+        escape.into_iter().flatten().chain((!c.is_control()).then_some(c))
+    })
+}
+
+/// Writes `text` so that a terminal shows it as text.
+pub(super) fn write_escaped(out: &mut impl fmt::Write, text: &str) -> fmt::Result {
+    escaped(text).try_for_each(|c| out.write_char(c))
+}
+
 /// Replaces `out` with a C string of `text` that a terminal shows as text.
 pub fn one_line(text: &str, out: &mut Vec<u8>) {
     const USUAL_BYTES: usize = 128;
     out.clear();
     out.reserve(USUAL_BYTES);
-    for c in text.chars() {
-        if c.is_control() {
-            out.extend(c.escape_default().map(|ascii| ascii as u8));
-        } else {
-            out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
-        }
+    for c in escaped(text) {
+        out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
     }
     out.push(0);
 }

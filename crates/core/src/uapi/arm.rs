@@ -15,6 +15,8 @@ pub mod ioctl {
 
     pub const ENABLE: u32 = NO_ARGUMENT;
     pub const DISABLE: u32 = NO_ARGUMENT | 1;
+    pub const REFRESH: u32 = NO_ARGUMENT | 2;
+    pub const PERIOD: u32 = NO_ARGUMENT | 1 << 30 | 8 << 16 | 4;
     pub const SET_OUTPUT: u32 = NO_ARGUMENT | 5;
     pub const SET_FILTER: u32 = WRITES_FOUR_BYTES | 6;
     pub const ID: u32 = READS_FOUR_BYTES | 7;

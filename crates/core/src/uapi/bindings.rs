@@ -11,7 +11,7 @@ pub const SYS_PERF_EVENT_OPEN: libc::c_long = bindings::__NR_perf_event_open as 
 /// The `PERF_EVENT_IOC_*` requests.
 pub mod ioctl {
     pub use perf_event_open_sys::bindings::{
-        DISABLE, ENABLE, ID, PAUSE_OUTPUT, SET_BPF, SET_FILTER, SET_OUTPUT,
+        DISABLE, ENABLE, ID, PAUSE_OUTPUT, PERIOD, REFRESH, SET_BPF, SET_FILTER, SET_OUTPUT,
     };
 }
 

@@ -35,6 +35,7 @@ pub const FORMAT_LOST: u64 = 1 << 4;
 
 // `PERF_SAMPLE_BRANCH_*`, for `branch_sample_type`.
 pub const BRANCH_ANY: u64 = 1 << 3;
+pub const BRANCH_CALL_STACK: u64 = 1 << 11;
 pub const BRANCH_HW_INDEX: u64 = 1 << 17;
 pub const BRANCH_COUNTERS: u64 = 1 << 19;
 
@@ -44,7 +45,7 @@ pub const OPEN_FD_CLOEXEC: u32 = 1 << 3;
 
 // `PERF_RECORD_MISC_*`, for a record's `misc`. What a bit means depends on the record's type.
 /// `PERF_RECORD_MISC_FORK_EXEC`: a tool synthesized this FORK, for a task that was already running.
-pub const MISC_FORK_MADE_UP: u32 = 1 << 13;
+pub const MISC_FORK_EXEC: u32 = 1 << 13;
 pub const MISC_MMAP_DATA: u32 = 1 << 13;
 pub const MISC_COMM_EXEC: u32 = 1 << 13;
 /// `PERF_RECORD_MISC_LOST_SAMPLES_BPF`: the perf tool's BPF filter dropped these samples on purpose.

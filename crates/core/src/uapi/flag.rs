@@ -34,6 +34,9 @@ pub const AUX_OUTPUT: u64 = 1 << 31;
 pub const CGROUP: u64 = 1 << 32;
 pub const TEXT_POKE: u64 = 1 << 33;
 pub const BUILD_ID: u64 = 1 << 34;
+pub const INHERIT_THREAD: u64 = 1 << 35;
+pub const REMOVE_ON_EXEC: u64 = 1 << 36;
+pub const SIGTRAP: u64 = 1 << 37;
 
 /// The bits that exclude a privilege level.
 pub const EXCLUDE_MODES: u64 = EXCLUDE_USER | EXCLUDE_KERNEL | EXCLUDE_HV;

@@ -49,12 +49,15 @@ pub mod feature {
     pub const BUILD_ID: u32 = 2;
     pub const VERSION: u32 = 5;
     pub const NRCPUS: u32 = 7;
+    pub const CPUID: u32 = 9;
     pub const TOTAL_MEM: u32 = 10;
     pub const EVENT_DESC: u32 = 12;
+    pub const NUMA_TOPOLOGY: u32 = 14;
     pub const BRANCH_STACK: u32 = 15;
     pub const PMU_MAPPINGS: u32 = 16;
     pub const GROUP_DESC: u32 = 17;
     pub const AUXTRACE: u32 = 18;
+    pub const MEM_TOPOLOGY: u32 = 22;
     pub const DIR_FORMAT: u32 = 24;
     pub const COMPRESSED: u32 = 27;
     /// The header has this many bits for features.

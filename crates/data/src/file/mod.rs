@@ -26,6 +26,7 @@ mod zstd;
 
 // Writing.
 mod file_sections;
+mod machine_features;
 mod mapped_files;
 mod output;
 mod pipe;

@@ -4,18 +4,20 @@ use super::contents::Contents;
 use super::delivery::Delivery;
 use super::event_list::EventList;
 use super::features::Features;
+use super::format::feature;
 use super::header::FileHeader;
 use super::input::{Input, NO_LIMIT, Supply};
 use super::records::Records;
 use super::sorter::Sorter;
 use super::time_index::TimeIndex;
+use crate::mem::is_known_core;
 use crate::record::decoder::Decoder;
 use crate::record::id_index::IdIndex;
 use crate::record::synthesize::TRACE_SAMPLE_TIME;
 use crate::record::words::{FINISHED_ROUND, FIRST_TOOL_TYPE, kind};
 use crate::sink::{Flow, Sink};
 use crate::stats::Stats;
-use crate::trace::TraceSamples;
+use crate::trace::{KnownCores, TraceSamples};
 use perfev_core::abi::{PERFEV_RECORD_FINISHED_ROUND, PERFEV_SAMPLE_CPU};
 use perfev_core::error::{Error, Result};
 use perfev_events::SharedEvents;
@@ -245,7 +247,11 @@ impl Reader {
             && let Some(spe_type) = self.contents.spe_type
             && let Some(index) = self.contents.attrs.iter().position(|one| one.attr.kind == spe_type)
         {
-            self.trace = Some(TraceSamples::new(self.event_list.id_index.evsels()[index], None, false));
+            let mut trace = TraceSamples::new(self.event_list.id_index.evsels()[index], None, false);
+            if self.features().text(feature::CPUID).is_some_and(|cpu_id| is_known_core(&cpu_id)) {
+                trace.known_cores = KnownCores::All;
+            }
+            self.trace = Some(trace);
         }
         Ok(())
     }

@@ -1,19 +1,16 @@
-//! What a writer says about its events and its machine.
+//! What a writer says about its events.
 
 use super::bytes::{Put, built};
 use super::format::{feature, tool};
+use super::machine_features;
 use super::source::Source;
-use super::tracing;
 use crate::record::words::header;
 use perfev_core::abi::{
-    PERFEV_EVENT_SUBSTITUTED, PERFEV_EVENT_USER_ONLY, PERFEV_FEATURE_ARCH, PERFEV_FEATURE_CMDLINE,
-    PERFEV_FEATURE_CPUDESC, PERFEV_FEATURE_HOSTNAME, PERFEV_FEATURE_OSRELEASE, PERFEV_SAMPLE_BRANCH_STACK,
-    PERFEV_SAMPLE_READ,
+    PERFEV_EVENT_SUBSTITUTED, PERFEV_EVENT_USER_ONLY, PERFEV_SAMPLE_BRANCH_STACK, PERFEV_SAMPLE_READ,
 };
 use perfev_core::uapi::{Attr, FORMAT_ID, TYPE_TRACEPOINT};
-use perfev_events::host::Host;
 use perfev_events::{Event, Events, Part, name_of};
-use perfev_sys::{TimeConversion, process};
+use perfev_sys::TimeConversion;
 use std::collections::BTreeMap;
 use zerocopy::IntoBytes;
 
@@ -103,7 +100,7 @@ pub fn features_of(source: &Source) -> FeatureSections {
             .filter(|id| !NOT_COPIED.contains(id))
             .filter_map(|id| Some((id, recorded.get(id)?.to_vec())))
             .collect(),
-        None => features_of_machine(&events),
+        None => machine_features::of(&events),
     };
     let parts = opened_parts(&events, source.is_live());
     features.insert(feature::EVENT_DESC, event_desc(&store(&parts, source.is_live())));
@@ -142,61 +139,6 @@ fn group_desc(parts: &[OpenedPart<'_>]) -> Option<Vec<u8>> {
         first += run.len() as u32;
     }
     (count != 0).then(|| built(|out| out.u32(count).bytes(&groups)))
-}
-
-/// The features that describe the machine of a live monitor.
-fn features_of_machine(events: &Events) -> FeatureSections {
-    let host = &events.host;
-    let [host_name, release, architecture] = process::system_names();
-    let model = host.keyed_value("/proc/cpuinfo", "model name").unwrap_or_else(|| architecture.clone());
-    let possible_cpus = host.present_cpus().as_slice().last().map_or(1, |last| last + 1);
-    let online_cpus = host.online_cpus().as_slice().len();
-    let memory_kib =
-        host.keyed_value("/proc/meminfo", "MemTotal").and_then(|text| text.split(' ').next()?.parse().ok());
-    let text = |text: &str| built(|out| out.string(text.as_bytes()));
-    let mut features = FeatureSections::from([
-        (PERFEV_FEATURE_HOSTNAME, text(&host_name)),
-        (PERFEV_FEATURE_OSRELEASE, text(&release)),
-        (feature::VERSION, text(concat!("libperfev ", env!("CARGO_PKG_VERSION")))),
-        (PERFEV_FEATURE_ARCH, text(&architecture)),
-        (PERFEV_FEATURE_CPUDESC, text(&model)),
-        (feature::NRCPUS, built(|out| out.u32(possible_cpus as u32).u32(online_cpus as u32))),
-        (feature::TOTAL_MEM, built(|out| out.u64(memory_kib.unwrap_or(0)))),
-        (PERFEV_FEATURE_CMDLINE, command_line()),
-    ]);
-    if let Some(mappings) = pmu_mappings(host) {
-        features.insert(feature::PMU_MAPPINGS, mappings);
-    }
-    if let Some(tracing_data) = tracing::build(events) {
-        features.insert(feature::TRACING_DATA, tracing_data);
-    }
-    features
-}
-
-/// That of this process.
-fn command_line() -> Vec<u8> {
-    let bytes = Host::default().bytes("/proc/self/cmdline").unwrap_or_default();
-    let arguments = bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0);
-    let mut out = Vec::new();
-    out.u32(arguments.clone().count() as u32);
-    for argument in arguments {
-        out.string(argument);
-    }
-    out
-}
-
-fn pmu_mappings(host: &Host) -> Option<Vec<u8>> {
-    let pmus: Vec<_> =
-        host.pmu_names().unwrap_or_default().iter().filter_map(|name| host.pmu(name).ok()?).collect();
-    if pmus.is_empty() {
-        return None;
-    }
-    let mut out = Vec::new();
-    out.u32(pmus.len() as u32);
-    for pmu in &pmus {
-        out.u32(pmu.type_number).string(pmu.name.as_bytes());
-    }
-    Some(out)
 }
 
 /// The records that perf needs before it can decode a live monitor's SPE trace. Empty if it has none.

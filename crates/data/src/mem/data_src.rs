@@ -23,13 +23,13 @@ impl Field {
 pub(super) const MEM_OP: Field = Field { shift: 0, width: 5 };
 /// The older way to give the level, with a bit for each. It also says whether the access hit.
 pub(super) const MEM_LVL: Field = Field { shift: 5, width: 14 };
-const MEM_SNOOP: Field = Field { shift: 19, width: 5 };
+pub(super) const MEM_SNOOP: Field = Field { shift: 19, width: 5 };
 const MEM_LOCK: Field = Field { shift: 24, width: 2 };
 pub(super) const MEM_DTLB: Field = Field { shift: 26, width: 7 };
 /// The newer way to give the level, as a number.
 pub(super) const MEM_LVL_NUM: Field = Field { shift: 33, width: 4 };
 pub(super) const MEM_REMOTE: Field = Field { shift: 37, width: 1 };
-const MEM_SNOOPX: Field = Field { shift: 38, width: 2 };
+pub(super) const MEM_SNOOPX: Field = Field { shift: 38, width: 2 };
 const MEM_BLK: Field = Field { shift: 40, width: 3 };
 const MEM_HOPS: Field = Field { shift: 43, width: 3 };
 

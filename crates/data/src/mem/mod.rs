@@ -2,5 +2,7 @@
 
 mod data_src;
 pub mod spe;
+mod spe_source;
 
 pub use data_src::DataSource;
+pub use spe_source::is_known_core;

@@ -2,6 +2,7 @@
 //! Record Specification"). A record is a run of packets that an End or a Timestamp packet closes.
 
 use super::data_src::{HIT, MEM_DTLB, MEM_LVL, MEM_LVL_NUM, MEM_OP, MEM_REMOTE, MISS, NOT_AVAILABLE};
+use super::spe_source::{self, LVL_L1, LVL_L3};
 use perfev_core::abi::{PERFEV_MEM_L1, PERFEV_MEM_L3, PERFEV_MEM_LOAD, PERFEV_MEM_STORE};
 
 /// The header byte of each packet. Where there are several, they differ in the payload's size or in the index.
@@ -17,6 +18,8 @@ mod header {
     pub const EVENTS_16: u8 = 0x52;
     pub const EVENTS_32: u8 = 0x62;
     pub const EVENTS_64: u8 = 0x72;
+    pub const DATA_SOURCE_8: u8 = 0x43;
+    pub const DATA_SOURCE_16: u8 = 0x53;
     pub const LOAD_OR_STORE: u8 = 0x49;
     pub const CONTEXT_EL1: u8 = 0x64;
     pub const CONTEXT_EL2: u8 = 0x65;
@@ -71,6 +74,8 @@ pub struct Operation {
     pub kind: u32,
     /// The payload of the Events packet.
     pub events: u64,
+    /// The payload of the Data Source packet.
+    pub source: Option<u64>,
     /// CONTEXTIDR, where the kernel keeps the thread's id if it is built to.
     pub context: Option<u32>,
     /// In ticks of the system counter.
@@ -78,14 +83,13 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// The kernel's `data_src` for what the architecture defines. The Data Source packet is ignored, as its
-    /// meaning depends on the CPU model.
-    pub fn data_src(&self) -> u64 {
-        const LVL_L1: u32 = 1 << 3;
-        const LVL_L3: u32 = 1 << 6;
+    /// The kernel's `data_src`. Unless the core is known, only the architecture's events say where a load was served.
+    pub fn data_src(&self, is_known_core: bool) -> u64 {
         const TLB_WALKER: u32 = 1 << 5;
-        let level = if let Some(outcome) = self.hit_or_miss(event::LAST_LEVEL_ACCESS, event::LAST_LEVEL_MISS)
-        {
+        let source = self.source.filter(|_| is_known_core && self.kind == PERFEV_MEM_LOAD);
+        let level = if let Some(level) = source.and_then(spe_source::decode) {
+            level
+        } else if let Some(outcome) = self.hit_or_miss(event::LAST_LEVEL_ACCESS, event::LAST_LEVEL_MISS) {
             MEM_LVL.encode(outcome | LVL_L3) | MEM_LVL_NUM.encode(PERFEV_MEM_L3)
         } else if let Some(outcome) = self.hit_or_miss(event::L1_ACCESS, event::L1_REFILL) {
             MEM_LVL.encode(outcome | LVL_L1) | MEM_LVL_NUM.encode(PERFEV_MEM_L1)
@@ -119,6 +123,7 @@ impl Operation {
             header::EVENTS_8 | header::EVENTS_16 | header::EVENTS_32 | header::EVENTS_64 => {
                 self.events = payload
             }
+            header::DATA_SOURCE_8 | header::DATA_SOURCE_16 => self.source = Some(payload),
             header::CONTEXT_EL1 | header::CONTEXT_EL2 => self.context = Some(payload as u32),
             header::LOAD_OR_STORE => {
                 self.kind = if payload & 1 == 0 { PERFEV_MEM_LOAD } else { PERFEV_MEM_STORE }

@@ -44,6 +44,25 @@ pub(super) enum CBody {
 }
 
 impl CBody {
+    /// The size of the struct that [`CBody::pointer`] points to.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Mmap(body) => size_of_val(body),
+            Self::Comm(body) => size_of_val(body),
+            Self::Task(body) => size_of_val(body),
+            Self::Lost(body) => size_of_val(body),
+            Self::Throttle(body) => size_of_val(body),
+            Self::Switch(body) => size_of_val(body),
+            Self::Aux(body) => size_of_val(body),
+            Self::Namespaces(body) => size_of_val(body),
+            Self::Ksymbol(body) => size_of_val(body),
+            Self::Bpf(body) => size_of_val(body),
+            Self::Cgroup(body) => size_of_val(body),
+            Self::TextPoke(body) => size_of_val(body),
+        }
+    }
+
     /// For `perfev_record.body`.
     pub fn pointer(&self) -> *const c_void {
         fn erased<T>(body: &T) -> *const c_void {

@@ -59,6 +59,22 @@ impl<'a> Decoder<'a> {
         Record { decoded: &self.record, body: &self.body, words, counts: self.counts }
     }
 
+    /// For a sample that does not carry its period, when that may have been changed since the open. `period_of`
+    /// gives `None` for the attr's own, and 0 if it is not known.
+    pub fn correct_period(&mut self, period_of: impl FnOnce(&perfev_record) -> Option<u64>) {
+        if self.record.r#type != PERFEV_RECORD_SAMPLE || self.layout.leading & PERFEV_SAMPLE_PERIOD != 0 {
+            return;
+        }
+        // The next sample must not inherit this one's period.
+        self.prepared_for = NOT_PREPARED;
+        if let Some(period) = period_of(&self.record) {
+            self.record.period = period;
+            if period == 0 {
+                self.record.fields &= !PERFEV_SAMPLE_PERIOD;
+            }
+        }
+    }
+
     /// Decodes one record. `None` if it is too short for what its layout promises.
     #[inline(always)]
     pub fn decode(&mut self, words: &[u64]) -> Option<()> {
@@ -186,8 +202,8 @@ impl<'a> Decoder<'a> {
         self.point_at(words);
         let content_len = (words.len() - 1).checked_sub(self.layout.sample_id_words())?;
         let (content, sample_id) = words[1..].split_at(content_len);
-        self.record.fields = with_implied(self.layout.trailer);
-        body::decode_sample_id(&mut self.record, self.layout.trailer, sample_id)?;
+        self.record.fields = with_implied(self.layout.sample_id);
+        body::decode_sample_id(&mut self.record, self.layout.sample_id, sample_id)?;
         self.body = if kind(head) == PERFEV_RECORD_READ {
             body::decode_read(&mut self.record, self.layout.read_format, self.id_index, self.counts, content)?
         } else {

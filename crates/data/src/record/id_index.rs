@@ -30,6 +30,8 @@ pub struct Evsel {
     pub period: u64,
     /// Which of its samples the library keeps.
     pub filter: Filter,
+    /// Whether it competes for a hardware counter, and so may be multiplexed.
+    pub needs_counter: bool,
     /// Whether its samples may carry the id of another process's event.
     shares_its_samples: bool,
 }
@@ -44,6 +46,7 @@ impl Evsel {
             samples: attr.rate != 0,
             period: attr.fixed_period().unwrap_or(0),
             filter: Filter::default(),
+            needs_counter: false,
             shares_its_samples: attr.shares_its_samples(),
         }
     }
@@ -54,7 +57,7 @@ impl Evsel {
 struct Published {
     /// From a pipe whose attrs arrive between its records.
     evsels: Vec<Evsel>,
-    /// From such a pipe, or from a CPU that came back online.
+    /// From such a pipe, or from a CPU or a thread that joined later.
     ids: Vec<PublishedId>,
 }
 
@@ -137,13 +140,8 @@ impl IdIndex {
         index
     }
 
-    /// Makes an id known to every clone.
-    pub fn publish(&self, id: u64, evsel: u32) {
-        self.published.lock().ids.push(PublishedId { id, evsel });
-    }
-
-    /// As [`IdIndex::publish`], for as many ids as a file chooses.
-    pub(crate) fn publish_ids(&self, ids: &[u64], evsel: u32) -> Result<()> {
+    /// Makes ids known to every clone.
+    pub fn publish_ids(&self, ids: &[u64], evsel: u32) -> Result<()> {
         let mut published = self.published.lock();
         memory::reserve(&mut published.ids, ids.len(), WHAT)?;
         published.ids.extend(ids.iter().map(|&id| PublishedId { id, evsel }));

@@ -51,7 +51,7 @@ pub struct Layout {
     /// The fields after them. Empty if `sample_type` has an unknown bit, whose field could lie anywhere among them.
     pub following: u64,
     /// The fields of the sample_id that ends the other records.
-    pub trailer: u64,
+    pub sample_id: u64,
     /// That of the counts in samples and READ records.
     pub read_format: ReadFormat,
     /// The attr's `branch_sample_type`.
@@ -78,7 +78,7 @@ impl Layout {
         Self {
             leading: all & union(&LEADING),
             following: if all & !KNOWN == 0 { all & !union(&LEADING) } else { 0 },
-            trailer: if attr.has(flag::SAMPLE_ID_ALL) { all & union(&SAMPLE_ID_FIELDS) } else { 0 },
+            sample_id: if attr.has(flag::SAMPLE_ID_ALL) { all & union(&SAMPLE_ID_FIELDS) } else { 0 },
             read_format: ReadFormat(attr.read_format),
             branch_type: attr.branch_sample_type,
             n_regs_user: attr.regs_user.count_ones(),
@@ -99,12 +99,12 @@ impl Layout {
 
     /// The distance of a sample_id's field from the record's end, in words.
     pub fn sample_id_word(&self, field: u64) -> Option<usize> {
-        rank(SAMPLE_ID_FIELDS.iter().rev(), self.trailer, field).map(|rank| rank + 1)
+        rank(SAMPLE_ID_FIELDS.iter().rev(), self.sample_id, field).map(|rank| rank + 1)
     }
 
     /// The length of the sample_id, in words.
     pub fn sample_id_words(&self) -> usize {
-        self.trailer.count_ones() as usize
+        self.sample_id.count_ones() as usize
     }
 
     /// The size of a sample with a call chain of `frames` and a group of `members`. A tracepoint's payload

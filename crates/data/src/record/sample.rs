@@ -9,13 +9,14 @@ use super::layout::{BRANCH_ENTRY_WORDS, Layout};
 use super::read_format::ReadFormat;
 use super::words::halves;
 use perfev_core::abi::{
-    PERFEV_COUNT_EXACT, PERFEV_SAMPLE_ADDR, PERFEV_SAMPLE_AUX, PERFEV_SAMPLE_BRANCH_STACK,
-    PERFEV_SAMPLE_CALLCHAIN, PERFEV_SAMPLE_CGROUP, PERFEV_SAMPLE_CODE_PAGE_SIZE, PERFEV_SAMPLE_CPU,
-    PERFEV_SAMPLE_DATA_PAGE_SIZE, PERFEV_SAMPLE_DATA_SRC, PERFEV_SAMPLE_ID, PERFEV_SAMPLE_IDENTIFIER,
-    PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_PHYS_ADDR, PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_READ,
-    PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_REGS_USER, PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID,
-    PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME, PERFEV_SAMPLE_TRANSACTION, PERFEV_SAMPLE_WEIGHT,
-    PERFEV_SAMPLE_WEIGHT_STRUCT, perfev_count, perfev_record,
+    PERFEV_COUNT_EXACT, PERFEV_COUNT_INCOMPLETE, PERFEV_SAMPLE_ADDR, PERFEV_SAMPLE_AUX,
+    PERFEV_SAMPLE_BRANCH_STACK, PERFEV_SAMPLE_CALLCHAIN, PERFEV_SAMPLE_CGROUP, PERFEV_SAMPLE_CODE_PAGE_SIZE,
+    PERFEV_SAMPLE_CPU, PERFEV_SAMPLE_DATA_PAGE_SIZE, PERFEV_SAMPLE_DATA_SRC, PERFEV_SAMPLE_ID,
+    PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_PHYS_ADDR,
+    PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_READ, PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_REGS_USER,
+    PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME,
+    PERFEV_SAMPLE_TRANSACTION, PERFEV_SAMPLE_WEIGHT, PERFEV_SAMPLE_WEIGHT_STRUCT, perfev_count,
+    perfev_record,
 };
 use perfev_core::uapi::{BRANCH_COUNTERS, BRANCH_HW_INDEX, FORMAT_ID};
 use std::ptr;
@@ -198,9 +199,11 @@ pub(super) fn decode_counts<'w>(
 ) -> Option<&'w [u64]> {
     let mut from = Cursor(words);
     counts.clear();
+    let mut needs_counter = false;
     format.parse(&mut from, |position, id, reading| {
         let index = if format.has(FORMAT_ID) { id_index.find(id) } else { None };
         let evsel = index.map(|index| &id_index.evsels()[index as usize]);
+        needs_counter |= evsel.is_some_and(|evsel| evsel.needs_counter);
         counts.push(perfev_count {
             value: reading.value,
             raw: reading.value,
@@ -216,6 +219,10 @@ pub(super) fn decode_counts<'w>(
             reserved: 0,
         });
     })?;
+    // Time on other CPUs and multiplexing look alike here, so the counts are not scaled, only marked.
+    for count in counts.iter_mut().filter(|count| needs_counter && count.running_ns < count.enabled_ns) {
+        count.status = PERFEV_COUNT_INCOMPLETE;
+    }
     record.counts = counts.as_ptr();
     record.n_counts = counts.len() as u32;
     Some(from.rest())

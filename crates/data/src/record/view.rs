@@ -234,6 +234,12 @@ impl<'a> Record<'a> {
         self.decoded
     }
 
+    /// The size of what `perfev_record.body` points to. That and the counts lie outside the record's own words.
+    #[doc(hidden)]
+    pub fn c_body_bytes(self) -> usize {
+        if self.decoded.body.is_null() { 0 } else { self.body.bytes() }
+    }
+
     #[inline]
     fn sample(self) -> Sample<'a> {
         let decoded = self.decoded;

@@ -71,6 +71,18 @@ impl CpuSet {
         self.cpus.binary_search(&cpu).is_ok()
     }
 
+    /// Adds a CPU, unless it is there.
+    pub fn insert(&mut self, cpu: i32) {
+        if let Err(at) = self.cpus.binary_search(&cpu) {
+            self.cpus.insert(at, cpu);
+        }
+    }
+
+    /// Takes a CPU away, if it is there.
+    pub fn remove(&mut self, cpu: i32) {
+        self.cpus.retain(|&other| other != cpu);
+    }
+
     /// Those for which `keep` is true. It is asked in rising order.
     pub fn filtered(&self, mut keep: impl FnMut(i32) -> bool) -> Self {
         Self { cpus: self.cpus.iter().copied().filter(|&cpu| keep(cpu)).collect() }

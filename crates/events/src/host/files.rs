@@ -128,10 +128,22 @@ pub fn quote_path(path: &Path) -> String {
     quote(&path.to_string_lossy())
 }
 
+fn is_shortage(errno: Errno) -> bool {
+    matches!(errno, libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+}
+
+/// `None` for a file that is gone or forbidden, but an error for a lack of descriptors or memory.
+pub fn unless_short<T>(content: OsResult<T>, path: &Path) -> Result<Option<T>> {
+    match content {
+        Err(errno) if is_shortage(errno) => Err(unreadable(path, errno)),
+        content => Ok(content.ok()),
+    }
+}
+
 /// The error for a file that cannot be read. A lack of descriptors or memory is not blamed on the file.
 pub fn unreadable(path: &Path, errno: Errno) -> Error {
     let path = quote_path(path);
-    if matches!(errno, libc::EMFILE | libc::ENFILE | libc::ENOMEM) {
+    if is_shortage(errno) {
         return Error::system(errno, &format!("read {path}"));
     }
     Error::new(PERFEV_REASON_HOST_FILE, errno, format!("cannot read {path}: {}", OsError(errno)))

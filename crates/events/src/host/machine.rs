@@ -4,7 +4,8 @@ use super::cpus::CpuSet;
 use super::limits::{self, Limits};
 use super::pmu::{self, Pmu};
 use super::procfs::{self, TaskState};
-use super::{cgroup, files, topology, tracefs};
+use super::topology::{self, Node};
+use super::{cgroup, files, tracefs};
 use perfev_core::error::{Errno, Result};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -56,6 +57,12 @@ impl Host {
         files::read_all(&self.path(absolute)).ok()
     }
 
+    /// As [`Host::bytes`], but a lack of descriptors or memory is an error, and not a file that cannot be read.
+    pub fn bytes_unless_short(&self, absolute: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.path(absolute);
+        files::unless_short(files::read_all(&path), &path)
+    }
+
     /// The text after `key` and a colon, in a file such as `/proc/self/status`.
     pub fn keyed_value(&self, file: &str, key: &str) -> Option<String> {
         procfs::keyed_value(&self.path(file), key)
@@ -76,6 +83,16 @@ impl Host {
         topology::one_per_package(self, cpus)
     }
 
+    /// The NUMA nodes; empty in a kernel without NUMA.
+    pub fn numa_nodes(&self) -> Vec<Node> {
+        topology::numa_nodes(self)
+    }
+
+    /// A CPU's identity as perf records it: MIDR_EL1 on Arm, and "vendor,family,model,stepping" on x86.
+    pub fn cpu_id(&self, cpu: i32) -> Option<String> {
+        topology::cpu_id(self, cpu)
+    }
+
     /// The names of all PMUs.
     pub fn pmu_names(&self) -> Result<Vec<String>> {
         pmu::names(self)
@@ -84,6 +101,11 @@ impl Host {
     /// The names of the PMUs that count on the CPU cores.
     pub fn core_pmu_names(&self) -> Result<Vec<String>> {
         pmu::core_names(self)
+    }
+
+    /// Whether the cores number their events as Arm's architecture does.
+    pub fn has_arm_cores(&self) -> bool {
+        pmu::has_arm_cores(self)
     }
 
     /// The PMU with exactly this name, if there is one.
@@ -106,9 +128,9 @@ impl Host {
         Limits::read(self)
     }
 
-    /// The pids of all processes; empty if `/proc` cannot be listed.
-    pub fn processes(&self) -> Vec<i32> {
-        procfs::processes(self).unwrap_or_default()
+    /// The pids of all processes; empty if `/proc` may not be listed.
+    pub fn processes(&self) -> Result<Vec<i32>> {
+        Ok(files::unless_short(procfs::processes(self), &self.path("/proc"))?.unwrap_or_default())
     }
 
     /// The tids of a process, in rising order; empty if the process is gone.

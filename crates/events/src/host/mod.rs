@@ -24,4 +24,5 @@ pub use machine::Host;
 pub use maps::{Region, regions};
 pub use pmu::{Pmu, PmuKind};
 pub use procfs::TaskState;
+pub use topology::Node;
 pub use trace_format::{TraceField, parse_trace_fields};

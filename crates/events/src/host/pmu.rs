@@ -8,6 +8,7 @@ use super::machine::Host;
 use crate::spec::parser::parse_number;
 use once_cell::unsync::OnceCell;
 use perfev_core::error::Result;
+use perfev_core::memory;
 use std::path::{Path, PathBuf};
 
 const SOFTWARE_PMUS: [&str; 6] = ["software", "tracepoint", "breakpoint", "kprobe", "uprobe", "msr"];
@@ -120,6 +121,22 @@ impl Pmu {
         Ok(names)
     }
 
+    /// Whether it has an alias with exactly this name.
+    pub fn has_alias(&self, name: &str) -> Result<bool> {
+        Ok(self.alias(name)?.is_some())
+    }
+
+    /// The numbers of the aliases that are only `event=N`. An Arm PMU lists those that its cores implement.
+    pub fn event_numbers(&self) -> Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for name in self.alias_names()? {
+            numbers.extend(
+                self.alias(name)?.and_then(|alias| parse_number(alias.terms.strip_prefix("event=")?)),
+            );
+        }
+        Ok(numbers)
+    }
+
     /// The alias with exactly this name.
     pub(crate) fn alias(&self, name: &str) -> Result<Option<Alias>> {
         if is_info_file(name) {
@@ -185,7 +202,26 @@ pub(super) fn core_names(host: &Host) -> Result<Vec<String>> {
     if folder.join("cpu/type").exists() {
         return Ok(vec!["cpu".to_owned()]);
     }
-    let mut names = names(host)?;
-    names.retain(|name| !SOFTWARE_PMUS.contains(&name.as_str()) && folder.join(name).join("cpus").exists());
-    Ok(names)
+    let mut cores = Vec::new();
+    for name in names(host)?.into_iter().filter(|name| !SOFTWARE_PMUS.contains(&name.as_str())) {
+        let path = files::below(&folder, &[&name, "cpus"]);
+        // A file that we may not look at is not an absent one.
+        match path.metadata().map_err(files::errno_of) {
+            Ok(_) => memory::push(&mut cores, name, "the list of PMUs")?,
+            Err(errno) if files::is_absent(errno) => {}
+            Err(errno) => return Err(files::unreadable(&path, errno)),
+        }
+    }
+    Ok(cores)
+}
+
+/// See [`Host::has_arm_cores`].
+pub(super) fn has_arm_cores(host: &Host) -> bool {
+    let is_built_for_arm = cfg!(any(target_arch = "aarch64", target_arch = "arm"));
+    match core_names(host) {
+        Ok(names) if !names.is_empty() => {
+            is_built_for_arm || !names.iter().any(|name| name.starts_with("cpu"))
+        }
+        _ => is_built_for_arm || host.keyed_value("/proc/cpuinfo", "CPU implementer").is_some(),
+    }
 }

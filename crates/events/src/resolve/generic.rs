@@ -8,13 +8,15 @@ use crate::event::{Class, Event};
 use crate::host::pmu::{Pmu, PmuKind};
 use crate::part::Part;
 use crate::spec::parser::parse_hex;
+use crate::spec::pfm;
 use crate::spec::syntax::Word;
-use perfev_core::error::Result;
+use perfev_core::error::{Error, Result};
 use perfev_core::uapi::{Attr, PMU_TYPE_SHIFT, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE};
 
 /// The event for a generic name; `None` if the name is not one.
 pub fn resolve(resolver: &mut Resolver<'_>, name: &Word<'_>) -> Result<Option<Event>> {
-    let Some(generic) = names::generic(name.text).or_else(|| mobile_raw(resolver, name.text)) else {
+    let other_spelling = || mobile_raw(resolver, name.text).or_else(|| pfm_name(resolver, name.text));
+    let Some(generic) = names::generic(name.text).or_else(other_spelling) else {
         return Ok(None);
     };
     let attr = attr_for(resolver, generic, name)?;
@@ -33,6 +35,10 @@ fn mobile_raw(resolver: &Resolver<'_>, name: &str) -> Option<Generic> {
         return None;
     }
     parse_hex(name.strip_prefix("0x")?).map(Generic::raw)
+}
+
+fn pfm_name(resolver: &Resolver<'_>, name: &str) -> Option<Generic> {
+    if resolver.takes_pfm_names() { names::generic(&pfm::generic_spelling(name)) } else { None }
 }
 
 /// The attr for what `name` was found to mean.
@@ -64,9 +70,20 @@ pub fn on_core(resolver: &mut Resolver<'_>, core: &Pmu, mut attr: Attr) -> Resul
     Ok(Part::on(core, attr))
 }
 
+/// SELinux hides the PMUs' folders or files from hiperf on OpenHarmony, and from `shell` and `run-as` on Android.
+fn is_hidden(error: &Error) -> bool {
+    matches!(error.errno, libc::EACCES | libc::EPERM)
+}
+
 /// A part for each core PMU. Left alone, the kernel would count the event on one core type only.
 fn on_each_core(resolver: &mut Resolver<'_>, attr: Attr) -> Result<Vec<Part>> {
-    let cores = resolver.cores()?;
+    let cores = match resolver.cores() {
+        // Opened on a CPU, the event goes to that CPU's PMU, whichever that is.
+        Err(error) if is_hidden(&error) => {
+            return Ok(vec![Part { needs_cpu: true, ..Part::new("cpu", PmuKind::Core, attr) }]);
+        }
+        cores => cores?,
+    };
     if cores.is_empty() {
         return Ok(vec![Part::new("cpu", PmuKind::Core, attr)]);
     }
@@ -80,7 +97,10 @@ pub fn parts_for_attr(resolver: &mut Resolver<'_>, attr: Attr) -> Result<Vec<Par
     let is_for_any_core = match attr.kind {
         TYPE_HARDWARE | TYPE_HW_CACHE => pmu_type == 0,
         // This type is "raw" on most machines, but one core type's own on a hybrid Intel.
-        TYPE_RAW => resolver.cores()?.iter().all(|core| core.type_number != TYPE_RAW),
+        TYPE_RAW => match resolver.cores() {
+            Err(error) if is_hidden(&error) => true,
+            cores => cores?.iter().all(|core| core.type_number != TYPE_RAW),
+        },
         _ => false,
     };
     if is_for_any_core {
@@ -88,7 +108,11 @@ pub fn parts_for_attr(resolver: &mut Resolver<'_>, attr: Attr) -> Result<Vec<Par
     }
     let fixed = Part::of_fixed_type(attr);
     let is_software = fixed.as_ref().is_some_and(|part| part.kind == PmuKind::Software);
-    if !is_software && let Some(pmu) = resolver.all_pmus()?.iter().find(|pmu| pmu.type_number == pmu_type) {
+    let pmus = match (!is_software).then(|| resolver.all_pmus()).transpose() {
+        Err(error) if is_hidden(&error) => None,
+        pmus => pmus?,
+    };
+    if let Some(pmu) = pmus.iter().flatten().find(|pmu| pmu.type_number == pmu_type) {
         return Ok(vec![Part::on(pmu, attr)]);
     }
     Ok(vec![fixed.unwrap_or_else(|| Part::new(&format!("type {}", attr.kind), PmuKind::Other, attr))])

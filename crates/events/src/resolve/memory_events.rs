@@ -93,7 +93,7 @@ pub fn resolve(resolver: &mut Resolver<'_>, name: &str, terms: &[Term<'_>]) -> R
     }
     for part in &mut parts {
         for term in terms.iter().filter(|term| !is_latency(term)) {
-            set_common(&mut part.attr, term)?;
+            set_common(part, term)?;
         }
     }
     let default_rate = !terms.iter().any(|term| matches!(term.key.text, "period" | "freq"));
@@ -134,9 +134,10 @@ fn spe_parts(resolver: &mut Resolver<'_>, request: Request) -> Result<Vec<Part>>
 /// AMD IBS samples operations of every kind, and the library drops those that were not asked for.
 fn ibs_parts(resolver: &mut Resolver<'_>, request: Request) -> Result<Vec<Part>> {
     let Some(pmu) = resolver.pmu("ibs_op")? else { return Ok(Vec::new()) };
-    let terms = request.min_latency.map(|cycles| format!("ldlat={cycles}")).unwrap_or_default();
-    let mut part = part_on(resolver, &pmu, &terms, WITH_WEIGHT)?;
+    let mut part = part_on(resolver, &pmu, "", WITH_WEIGHT)?;
     part.filter.operations = request.operations;
+    // IBS gives a latency only for loads that miss L1, so a default would drop every hit.
+    part.filter.min_load_latency = request.min_latency.unwrap_or(0);
     Ok(vec![part])
 }
 

@@ -13,7 +13,7 @@ pub mod memory_events;
 pub mod names;
 mod pmu_events;
 mod pmus;
-mod probes;
+pub mod probes;
 pub mod resolver;
 mod terms;
 #[cfg(test)]

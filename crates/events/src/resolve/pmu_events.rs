@@ -4,7 +4,7 @@ use super::errors::{absent_msr, is_out_of_memory, unknown};
 use super::generic;
 use super::names::{self, Generic};
 use super::resolver::Resolver;
-use super::terms::{COMMON, bad_term, set_common, set_field, unknown_term};
+use super::terms::{COMMON, YIELDING, bad_term, set_common, set_field, unknown_term};
 use crate::event::Event;
 use crate::host::alias::Alias;
 use crate::host::field::Field;
@@ -20,7 +20,7 @@ use perfev_core::uapi::{Attr, TYPE_SOFTWARE};
 
 /// What a term between a PMU's slashes turns out to be.
 enum Meaning {
-    /// One of [`COMMON`].
+    /// One of [`COMMON`] or [`YIELDING`].
     Common,
     Field(Field),
     Alias(Alias),
@@ -82,10 +82,10 @@ pub fn resolve_with_params(
         Some(alias) => apply_alias(&mut event, pmu, &alias)?,
         None => Vec::new(),
     };
-    let attr = &mut event.parts[0].attr;
     for term in common {
-        set_common(attr, term)?;
+        set_common(&mut event.parts[0], term)?;
     }
+    let attr = &mut event.parts[0].attr;
     for (field, term) in fields {
         if attr.is_generic_hardware() && field.word == 0 {
             return Err(bad_term(term, format!("a generic event has no field {}", quote(term.key.text)))
@@ -111,7 +111,7 @@ fn apply_alias(event: &mut Event, pmu: &Pmu, alias: &Alias) -> Result<Vec<String
         if is_out_of_memory(&error) { error } else { alias.malformed("terms such as event=0x3c") }
     })?;
     let refused = |error: Error| alias.malformed(&format!("terms that its PMU takes ({})", error.message));
-    let attr = &mut event.parts[0].attr;
+    let part = &mut event.parts[0];
     let mut params = Vec::new();
     for term in terms {
         let is_param = term.value.as_ref().is_some_and(|value| value.text == "?");
@@ -119,8 +119,8 @@ fn apply_alias(event: &mut Event, pmu: &Pmu, alias: &Alias) -> Result<Vec<String
             Some(_) if is_param => {
                 memory::push(&mut params, term.key.text.to_owned(), "an event's parameters")?
             }
-            Some(field) => set_field(attr, &field, &term).map_err(refused)?,
-            None => set_common(attr, &term).map_err(refused)?,
+            Some(field) => set_field(&mut part.attr, &field, &term).map_err(refused)?,
+            None => set_common(part, &term).map_err(refused)?,
         }
     }
     event.scale = alias.scale()?;
@@ -146,6 +146,9 @@ fn meaning(pmu: &Pmu, term: &Term<'_>) -> Result<Meaning> {
     }
     if let Some(field) = pmu.field(key)? {
         return Ok(Meaning::Field(field));
+    }
+    if !is_bare && YIELDING.contains(&key) {
+        return Ok(Meaning::Common);
     }
     if !is_bare {
         return Err(unknown_term(term, &describe(pmu), &pmu.field_names()?));

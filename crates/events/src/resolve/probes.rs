@@ -10,8 +10,8 @@ use perfev_core::abi::PERFEV_REASON_NO_PMU;
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
 use perfev_core::uapi::{Attr, BREAK_ON_EXECUTE, BREAK_ON_READ, BREAK_ON_WRITE, TYPE_BREAKPOINT};
+use perfev_sys::process;
 use std::ffi::CString;
-use std::sync::Arc;
 
 /// The default `bp_len` for code. x86 demands the length of a long, and the others that of an instruction.
 const CODE_BREAKPOINT_BYTES: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
@@ -61,10 +61,23 @@ pub fn probe(resolver: &mut Resolver<'_>, probe: &Probe<'_>, terms: &[Term<'_>])
     part.attr.config1 = 0;
     part.attr.config2 = probe.offset;
     if !probe.target.is_empty() {
-        let target =
-            CString::new(probe.target).map_err(|_| Error::argument("a probe's place holds a NUL"))?;
-        let target = part.probe.insert(Arc::new(target));
-        part.attr.config1 = target.as_ptr().expose_provenance() as u64;
+        part.set_probe(
+            CString::new(probe.target).map_err(|_| Error::argument("a probe's place holds a NUL"))?,
+        );
     }
     Ok(event)
+}
+
+/// Copies the symbol or path that a caller's attr points to, since the caller may free it before the open.
+pub fn copy_place(part: &mut Part) -> Result<()> {
+    if !part.is_probe() || part.attr.config1 == 0 {
+        return Ok(());
+    }
+    match process::read_c_string(part.attr.config1) {
+        Ok(place) => part.set_probe(place),
+        // The attr may come from a recording or from another process, and only its open would need the place.
+        Err(libc::EFAULT | libc::ENAMETOOLONG) => part.attr.config1 = 0,
+        Err(errno) => return Err(Error::system(errno, "copy a probe's path")),
+    }
+    Ok(())
 }

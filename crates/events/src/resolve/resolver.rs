@@ -2,7 +2,7 @@
 
 use crate::host::machine::Host;
 use crate::host::pmu::Pmu;
-use perfev_core::abi::PERFEV_HOST_MOBILE_NAMES;
+use perfev_core::abi::{PERFEV_HOST_MOBILE_NAMES, PERFEV_HOST_PFM_NAMES};
 use perfev_core::error::Result;
 use perfev_core::memory;
 use std::collections::BTreeMap;
@@ -26,6 +26,11 @@ impl<'h> Resolver<'h> {
     /// Whether the caller asked for the spellings of hiperf and simpleperf that perf refuses.
     pub fn takes_mobile_names(&self) -> bool {
         self.host.flags & PERFEV_HOST_MOBILE_NAMES != 0
+    }
+
+    /// Whether the caller asked for libpfm4's spellings.
+    pub fn takes_pfm_names(&self) -> bool {
+        self.host.flags & PERFEV_HOST_PFM_NAMES != 0
     }
 
     /// The PMU with exactly this name.

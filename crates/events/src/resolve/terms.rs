@@ -1,16 +1,20 @@
 //! Applying one term to an attr: a term that any event takes, or a field of a PMU's format.
 
 use crate::event::Event;
+use crate::host::cpus::CpuSet;
 use crate::host::field::Field;
+use crate::part::Part;
 use crate::spec::parser::{NUMBER_HINT, parse_number};
 use crate::spec::suggest::did_you_mean;
 use crate::spec::syntax::Term;
-use perfev_core::abi::{PERFEV_REASON_RATE, PERFEV_REASON_TERM};
+use perfev_core::abi::{PERFEV_REASON_RATE, PERFEV_REASON_TERM, PERFEV_SAMPLE_WEIGHT_STRUCT};
 use perfev_core::error::{Error, Result, quote};
 use perfev_core::uapi::Attr;
 
 /// The terms that any event takes.
 pub const COMMON: [&str; 7] = ["config", "config1", "config2", "config3", "period", "freq", "name"];
+/// Any event takes these too, unless its PMU has a field of that name.
+pub const YIELDING: [&str; 2] = ["sample", "cpu"];
 /// perf takes these too, but they steer its tool, and say nothing about the event.
 const TOOL_TERMS: [&str; 12] = [
     "call-graph",
@@ -37,7 +41,7 @@ pub fn unknown_term(term: &Term<'_>, owner: &str, fields: &[String]) -> Error {
     let hint = if TOOL_TERMS.contains(&term.key.text) {
         "that is an option of the perf tool; here it belongs in perfev_opts".to_owned()
     } else {
-        let known: Vec<&str> = fields.iter().map(String::as_str).chain(COMMON).collect();
+        let known: Vec<&str> = fields.iter().map(String::as_str).chain(COMMON).chain(YIELDING).collect();
         did_you_mean(term.key.text, &known, &format!("its terms are {}", known.join(", ")))
     };
     bad_term(term, format!("{owner} has no term {}", quote(term.key.text))).with_hint(hint)
@@ -67,8 +71,28 @@ fn rate_of(term: &Term<'_>) -> Result<u64> {
     Ok(rate)
 }
 
-/// Applies one of [`COMMON`], and fails for any other term.
-pub fn set_common(attr: &mut Attr, term: &Term<'_>) -> Result<()> {
+/// The value of `sample`: `PERFEV_SAMPLE_*` bits.
+fn fields_of(term: &Term<'_>) -> Result<u64> {
+    let fields = number_of(term)?;
+    if fields >= PERFEV_SAMPLE_WEIGHT_STRUCT << 1 {
+        return Err(bad_term(term, format!("{fields:#x} has bits that are no PERFEV_SAMPLE_* fields")));
+    }
+    Ok(fields)
+}
+
+/// The value of `cpu`.
+fn cpus_of(term: &Term<'_>) -> Result<CpuSet> {
+    let cpus =
+        term.value.as_ref().and_then(|value| CpuSet::parse(value.text)).filter(|cpus| !cpus.is_empty());
+    cpus.ok_or_else(|| {
+        bad_term(term, "the term 'cpu' needs a CPU or a range of them".to_owned())
+            .with_hint("write cpu=2, cpu=0-3 or cpu='0-3,8'")
+    })
+}
+
+/// Applies one of [`COMMON`] or [`YIELDING`], and fails for any other term.
+pub fn set_common(part: &mut Part, term: &Term<'_>) -> Result<()> {
+    let attr = &mut part.attr;
     match term.key.text {
         "config" => {
             // A generic event keeps its PMU's type, which is in the upper half.
@@ -80,6 +104,11 @@ pub fn set_common(attr: &mut Attr, term: &Term<'_>) -> Result<()> {
         "config3" => attr.config3 = number_of(term)?,
         "period" => attr.set_period(rate_of(term)?),
         "freq" => attr.set_freq(rate_of(term)?),
+        "sample" => attr.sample_type |= fields_of(term)?,
+        "cpu" => {
+            part.cpus = Some(cpus_of(term)?.within(part.cpus.as_ref()));
+            part.needs_cpu = true;
+        }
         "name" if term.value.is_none() => {
             return Err(bad_term(term, "the term 'name' needs a value".to_owned()));
         }
@@ -92,9 +121,9 @@ pub fn set_common(attr: &mut Attr, term: &Term<'_>) -> Result<()> {
 
 /// Applies the terms to each part of an event that has no fields.
 pub fn apply_common(event: &mut Event, terms: &[Term<'_>]) -> Result<()> {
-    for attr in event.attrs() {
+    for part in &mut event.parts {
         for term in terms {
-            set_common(attr, term)?;
+            set_common(part, term)?;
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! `SYSTEM:NAME`, where either may be a glob.
 
-use super::errors::unknown;
+use super::errors::{is_out_of_memory, unknown};
 use super::names;
 use crate::event::{Class, Event};
 use crate::host::machine::Host;
@@ -25,6 +25,21 @@ pub fn resolve(host: &Host, system: &Word<'_>, name: &Word<'_>) -> Result<Vec<Ev
         return Err(syntax_error(&name.span, "something follows the modifiers")
             .with_hint("modifiers come last, and all together: cycles/period=1000/uk"));
     }
+    find(host, system, name).map_err(|error| {
+        // No subsystem of the kernel's is in capitals, and libpfm4 writes EVENT:UMASK so.
+        let is_in_capitals = |word: &Word<'_>| {
+            word.text.contains(char::is_uppercase) && !word.text.contains(char::is_lowercase)
+        };
+        if is_in_capitals(system) && is_in_capitals(name) && !is_out_of_memory(&error) {
+            return error.with_hint(
+                "this looks like a vendor's event name, which needs libpfm4 and perfev_events_add_attr",
+            );
+        }
+        error
+    })
+}
+
+fn find(host: &Host, system: &Word<'_>, name: &Word<'_>) -> Result<Vec<Event>> {
     if is_glob(system.text) || is_glob(name.text) {
         let events = all_matching(host, system.text, name.text)?;
         if !events.is_empty() {

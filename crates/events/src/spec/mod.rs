@@ -3,6 +3,7 @@
 pub(crate) mod glob;
 pub(crate) mod modifiers;
 pub(crate) mod parser;
+pub(crate) mod pfm;
 pub(crate) mod print;
 pub(crate) mod suggest;
 pub(crate) mod syntax;

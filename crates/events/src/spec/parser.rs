@@ -8,6 +8,7 @@
 //! ```
 
 use super::modifiers::Modifiers;
+use super::pfm;
 use super::syntax::{Breakpoint, Group, Head, Item, Probe, Term, Word, is_word_char, syntax_error};
 use perfev_core::abi::PERFEV_MAX_SPEC_BYTES;
 use perfev_core::error::{Error, Result, quote};
@@ -18,10 +19,18 @@ pub const NUMBER_HINT: &str = "numbers are decimal, or hexadecimal after 0x, and
 
 /// Parses a whole event string.
 pub fn parse(text: &str) -> Result<Vec<Group<'_>>> {
-    if text.len() > PERFEV_MAX_SPEC_BYTES as usize {
+    parse_list(Parser { text, at: 0, takes_pfm: false })
+}
+
+/// As [`parse`], but an item may also be in libpfm4's spelling.
+pub fn parse_with_pfm(text: &str) -> Result<Vec<Group<'_>>> {
+    parse_list(Parser { text, at: 0, takes_pfm: true })
+}
+
+fn parse_list(mut parser: Parser<'_>) -> Result<Vec<Group<'_>>> {
+    if parser.text.len() > PERFEV_MAX_SPEC_BYTES as usize {
         return Err(Error::limit(format!("the event string is longer than {PERFEV_MAX_SPEC_BYTES} bytes")));
     }
-    let mut parser = Parser { text, at: 0 };
     let groups = parser.separated(Parser::group)?;
     parser.expect_end("a comma, or the end")?;
     Ok(groups)
@@ -29,7 +38,7 @@ pub fn parse(text: &str) -> Result<Vec<Group<'_>>> {
 
 /// Parses terms without slashes, such as the content of a sysfs alias file.
 pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>> {
-    let mut parser = Parser { text, at: 0 };
+    let mut parser = Parser { text, at: 0, takes_pfm: false };
     let terms = parser.separated(Parser::term)?;
     parser.expect_end("a comma")?;
     Ok(terms)
@@ -60,6 +69,7 @@ fn parse_digits(digits: &str, radix: u32) -> Option<u64> {
 struct Parser<'a> {
     text: &'a str,
     at: usize,
+    takes_pfm: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -156,6 +166,12 @@ impl<'a> Parser<'a> {
 
     fn item(&mut self) -> Result<Item<'a>> {
         let start = self.at;
+        if self.takes_pfm
+            && let Some(item) = pfm::item_at(self.text, start)?
+        {
+            self.at = item.span.end;
+            return Ok(item);
+        }
         let head = self.head()?;
         let terms = if self.eat('/') { Some(self.terms()?) } else { None };
         let has_modifiers = self.eat(':') || (terms.is_some() && self.rest().starts_with(is_word_char));

@@ -1,11 +1,9 @@
-//! What to open, as plain data: the options, each attr in its final form, and the kernel's groups.
+//! What to open, as plain data: each attr in its final form, the kernel's groups and their CPUs, and ring sizes.
 
-mod attrs;
-mod groups;
-mod options;
-mod rings;
-
-pub use attrs::{Setup, set_rate};
-pub use groups::{Cpus, KernelGroup, Member, split_group};
-pub use options::{Options, Scope};
-pub use rings::RingSize;
+pub mod attrs;
+pub mod cpus;
+pub mod groups;
+pub mod rates;
+pub mod raw_attrs;
+pub mod rings;
+pub mod topdown;

@@ -32,6 +32,11 @@ impl AuxCopier {
         self.rings.push(RingAux { area, cpu });
     }
 
+    /// Gives a ring's index to the last ring.
+    pub fn swap_remove(&mut self, ring_index: usize) {
+        self.rings.swap_remove(ring_index);
+    }
+
     /// Appends an AUXTRACE record with the `bytes` bytes at `offset` to `out`, and frees them in the AUX area.
     /// Bytes that cannot be copied are counted as lost.
     pub fn copy(&mut self, ring_index: usize, offset: u64, bytes: u64, time: u64, out: &mut Vec<u64>) {

@@ -1,11 +1,13 @@
 //! The last step of a decoded drain: decoding each record, and calling the consumer's closure.
 
 use super::backlog::Backlog;
+use crate::control::periods::Periods;
 use perfev_core::abi::{PERFEV_RECORD_SAMPLE, perfev_count};
 use perfev_data::record::{self, Decoder, IdIndex, Record, kind};
 use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
 use perfev_sys::prefetch_after;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// Whether a pass goes on, given the closure's answer. `halt` is not 0 once the monitor wants the pass to stop.
@@ -18,13 +20,20 @@ pub fn outcome(answer: ControlFlow<()>, halt: &AtomicU8) -> Flow {
     }
 }
 
+#[cold]
+fn correct_period(decoder: &mut Decoder<'_>, periods: &Periods) {
+    decoder.correct_period(|sample| periods.period_of(sample.id, sample.time));
+}
+
 /// What decoding keeps from one drain to the next.
 #[derive(Default)]
 pub struct DecodeState {
     /// Finds each record's event.
     pub id_index: IdIndex,
     /// Only if an event writes Arm SPE packets.
-    pub trace: Option<TraceSamples>,
+    trace: Option<TraceSamples>,
+    /// Only for a live monitor.
+    periods: Option<Arc<Periods>>,
     /// Holds the counts of the record that is being delivered.
     counts: Vec<perfev_count>,
     /// Samples that were decoded from packets, and that are not delivered yet. A stopped drain can leave some.
@@ -34,6 +43,11 @@ pub struct DecodeState {
 }
 
 impl DecodeState {
+    /// The state for a live monitor.
+    pub fn new(id_index: IdIndex, trace: Option<TraceSamples>, periods: Arc<Periods>) -> Self {
+        Self { id_index, trace, periods: Some(periods), ..Self::default() }
+    }
+
     /// Runs `pass` with a sink that decodes each record for `each`. Returns how many records were delivered, and
     /// how the pass ended.
     pub fn receive<F: FnMut(Record<'_>) -> ControlFlow<()>>(
@@ -48,6 +62,7 @@ impl DecodeState {
             each,
             halt,
             stats,
+            periods: self.periods.as_deref(),
             trace: self.trace.as_mut(),
             trace_samples: Some(&mut self.trace_samples),
             records: 0,
@@ -66,6 +81,7 @@ pub struct Delivery<'a, F> {
     each: F,
     halt: &'a AtomicU8,
     stats: &'a Stats,
+    periods: Option<&'a Periods>,
     trace: Option<&'a mut TraceSamples>,
     /// `None` while they are being delivered.
     trace_samples: Option<&'a mut Backlog>,
@@ -110,6 +126,9 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Sink for Delivery<'_, F> {
     fn take(&mut self, words: &[u64]) -> Flow {
         if self.decoder.decode(words).is_none() {
             return Err(record::malformed(words[0]).into());
+        }
+        if let Some(periods) = self.periods.filter(|periods| periods.have_changed()) {
+            correct_period(&mut self.decoder, periods);
         }
         if kind(words[0]) == PERFEV_RECORD_SAMPLE { self.call(words) } else { self.take_other(words) }
     }

@@ -2,7 +2,7 @@
 
 use super::aux_copier::AuxCopier;
 use super::backlog::Backlog;
-use super::lost_tracker::LostTracker;
+use super::lost_tracker::{LostTracker, RingLost};
 use super::sample_filter::SampleFilter;
 use perfev_core::abi::{PERFEV_RECORD_AUX, PERFEV_RECORD_LOST, PERFEV_RECORD_SAMPLE};
 use perfev_core::uapi::AUX_FLAG_TRUNCATED;
@@ -55,9 +55,16 @@ impl Dispatcher {
     }
 
     /// Adds the ring with the next index.
-    pub fn add_ring(&mut self, sample_id: SampleId, aux: Option<AuxArea>) {
-        self.lost.add_ring(sample_id);
+    pub fn add_ring(&mut self, lost: Arc<RingLost>, sample_id: SampleId, aux: Option<AuxArea>) {
+        self.lost.add_ring(lost, sample_id);
         self.aux.add_ring(aux, sample_id.cpu);
+    }
+
+    /// Reports a ring's last loss in the backlog, and gives its index to the last ring.
+    pub fn retire_ring(&mut self, ring_index: usize, time: u64) {
+        self.lost.settle(ring_index, time, &mut self.backlog.words);
+        self.lost.swap_remove(ring_index);
+        self.aux.swap_remove(ring_index);
     }
 
     /// Whether samples have to be looked at one by one.
@@ -131,10 +138,8 @@ impl Dispatcher {
         true
     }
 
-    /// Given the total that a CPU's ring has lost, appends a LOST record for the unreported part to the backlog.
-    pub fn report_lost(&mut self, cpu: i32, total: u64, time: u64) {
-        if let Some(ring_index) = self.lost.ring_of_cpu(cpu) {
-            self.lost.report(ring_index, total, time, &mut self.backlog.words);
-        }
+    /// Appends LOST records to the backlog for the loss that has been counted but not reported.
+    pub fn report_lost(&mut self, time: u64) {
+        self.lost.settle_all(time, &mut self.backlog.words);
     }
 }

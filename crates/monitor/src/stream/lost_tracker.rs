@@ -7,22 +7,50 @@
 use perfev_data::Stats;
 use perfev_data::record::synthesize::SampleId;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The totals of one ring.
-struct RingLost {
-    /// For the LOST records that we synthesize.
-    sample_id: SampleId,
+/// The totals of one ring. They take no lock, since a signal handler may meet a LOST record.
+#[derive(Default)]
+pub struct RingLost {
     /// The sum of the kernel's LOST records.
-    announced: u64,
-    /// The sum of the LOST records that we passed on or synthesized. After a flush it can exceed `announced`.
-    reported: u64,
+    announced: AtomicU64,
+    /// The sum of what the ring's writers gave under `PERF_FORMAT_LOST`.
+    counted: AtomicU64,
+    /// How much the consumer has been told of. It follows the greater of the other two.
+    reported: AtomicU64,
 }
 
-/// How much each ring has lost, and how much of that the consumer knows of.
+impl RingLost {
+    /// Adds what a read of one of the ring's writers has shown.
+    pub fn add_counted(&self, lost: u64) {
+        self.counted.fetch_add(lost, Relaxed);
+    }
+
+    /// Adds a LOST record of the kernel's, and returns how much of it is still to be reported.
+    pub fn announce(&self, lost: u64) -> u64 {
+        self.report_up_to(self.announced.fetch_add(lost, Relaxed).wrapping_add(lost))
+    }
+
+    /// Whether loss has been counted that nobody was told of.
+    pub fn has_unreported(&self) -> bool {
+        self.counted.load(Relaxed) > self.reported.load(Relaxed)
+    }
+
+    fn report_up_to(&self, total: u64) -> u64 {
+        total.saturating_sub(self.reported.fetch_max(total, Relaxed))
+    }
+}
+
+/// One ring's totals, and what its synthesized LOST records carry.
+struct TrackedRing {
+    lost: Arc<RingLost>,
+    sample_id: SampleId,
+}
+
+/// Makes the LOST records that the kernel's own leave missing.
 pub struct LostTracker {
     /// By ring index.
-    rings: Vec<RingLost>,
+    rings: Vec<TrackedRing>,
     stats: Arc<Stats>,
 }
 
@@ -33,38 +61,43 @@ impl LostTracker {
     }
 
     /// Adds the ring with the next index.
-    pub fn add_ring(&mut self, sample_id: SampleId) {
-        self.rings.push(RingLost { sample_id, announced: 0, reported: 0 });
+    pub fn add_ring(&mut self, lost: Arc<RingLost>, sample_id: SampleId) {
+        self.rings.push(TrackedRing { lost, sample_id });
     }
 
-    /// The index of a CPU's ring.
-    pub fn ring_of_cpu(&self, cpu: i32) -> Option<usize> {
-        self.rings.iter().position(|ring| ring.sample_id.cpu == cpu)
+    /// Gives a ring's index to the last ring.
+    pub fn swap_remove(&mut self, ring_index: usize) {
+        self.rings.swap_remove(ring_index);
     }
 
     /// Accounts for a LOST record of the kernel's, and returns whether to deliver it. If a flush has reported some
     /// of the loss already, the record is dropped, and one for any remainder is appended to `out`.
-    pub fn admit(&mut self, ring_index: usize, lost: u64, time: u64, out: &mut Vec<u64>) -> bool {
-        let ring = &mut self.rings[ring_index];
-        let is_all_new = ring.announced == ring.reported;
-        let total = ring.announced.saturating_add(lost);
-        ring.announced = total;
-        if is_all_new {
-            ring.reported = total;
-        } else {
-            self.report(ring_index, total, time, out);
+    pub fn admit(&self, ring_index: usize, lost: u64, time: u64, out: &mut Vec<u64>) -> bool {
+        let ring = &self.rings[ring_index];
+        let unreported = ring.lost.announce(lost);
+        if unreported != lost {
+            self.synthesize(ring, unreported, time, out);
         }
-        is_all_new
+        unreported == lost
     }
 
-    /// Appends a LOST record to `out` for the part of a ring's `total` that has not been reported, if there is any.
-    pub fn report(&mut self, ring_index: usize, total: u64, time: u64, out: &mut Vec<u64>) {
-        let ring = &mut self.rings[ring_index];
-        if total > ring.reported {
-            let unreported = total - ring.reported;
-            ring.reported = total;
-            SampleId { time, ..ring.sample_id }.lost(out, unreported);
-            self.stats.lost_kernel.fetch_add(unreported, Relaxed);
+    /// Appends a LOST record to `out` if a ring has counted loss that has not been reported.
+    pub fn settle(&self, ring_index: usize, time: u64, out: &mut Vec<u64>) {
+        let ring = &self.rings[ring_index];
+        self.synthesize(ring, ring.lost.report_up_to(ring.lost.counted.load(Relaxed)), time, out);
+    }
+
+    /// As [`LostTracker::settle`], for every ring.
+    pub fn settle_all(&self, time: u64, out: &mut Vec<u64>) {
+        for ring_index in 0..self.rings.len() {
+            self.settle(ring_index, time, out);
+        }
+    }
+
+    fn synthesize(&self, ring: &TrackedRing, lost: u64, time: u64, out: &mut Vec<u64>) {
+        if lost != 0 {
+            SampleId { time, ..ring.sample_id }.lost(out, lost);
+            self.stats.lost_kernel.fetch_add(lost, Relaxed);
         }
     }
 }

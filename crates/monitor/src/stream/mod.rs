@@ -30,15 +30,18 @@ mod sample_filter;
 mod snapshot;
 mod span_delivery;
 mod spill;
+mod thread_ring;
 mod walk;
 
 pub use delivery::DecodeState;
 pub use handoff::Handoff;
-pub use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
+pub use lost_tracker::RingLost;
 pub use queue_reader::QueueReader;
 pub use queue_writer::QueueWriter;
-pub use rings::{MappedRing, NewRing, Rings};
+pub use rings::{CountLosses, MappedRing, NewRing, Rings};
+pub use snapshot::SnapshotRing;
 pub use span_delivery::{SpanDelivery, SpanFn};
+pub use thread_ring::ThreadRing;
 
 /// The primitives that `handoff` uses. `tests/models.rs` puts loom's in their place.
 mod sync {

@@ -112,7 +112,7 @@ impl Order {
     ) -> Result<()> {
         let before_heads = now_ns();
         for ordered in rings.iter_mut() {
-            ordered.ring.refresh();
+            ordered.refresh();
         }
         let after_heads = now_ns();
         for ring in rings.iter_mut() {

@@ -17,12 +17,14 @@
 use super::dispatcher::Dispatcher;
 use super::fetch::fetch;
 use super::spill::Spill;
+use super::thread_ring::{Moved, ThreadRing};
 use super::walk::STEPS_PER_RING;
 use perfev_core::abi::PERFEV_RECORD_SAMPLE;
 use perfev_core::error::{Error, Result};
 use perfev_data::record::{self, IdIndex};
 use perfev_data::{Flow, Sink};
 use perfev_sys::{Ring, prefetch, prefetch_after};
+use std::sync::Arc;
 
 /// How far ahead a scan prefetches the ring.
 const SCAN_AHEAD_WORDS: u32 = 256;
@@ -57,6 +59,23 @@ pub struct RunEnd {
     pub flow: Flow,
 }
 
+/// The memory for a ring's index, so that a lack of it is known before the ring is handed over.
+#[derive(Default)]
+pub struct Index(Vec<Entry>);
+
+impl Index {
+    pub fn new(ring: &Ring, ring_index: usize) -> Result<Self> {
+        const USUAL_RECORD_WORDS: usize = 6;
+        let padding = padding_for(ring_index);
+        // Held and new records together fill at most two rings. Only the pages that are used get touched.
+        let records = 2 * ring.words() / USUAL_RECORD_WORDS;
+        let mut entries = Vec::new();
+        entries.try_reserve_exact(padding + records).map_err(|_| Error::no_memory("a ring's index"))?;
+        entries.resize(padding, Entry::default());
+        Ok(Self(entries))
+    }
+}
+
 /// A ring and its index.
 ///
 /// The fields that the merge uses for each record come first, so that they take few cache lines.
@@ -80,21 +99,16 @@ pub struct OrderedRing {
     scanned: u32,
     /// Has the undelivered records that lie before the ring's tail.
     spill: Spill,
+    /// For a thread's ring: where the records of `ring`, which is then a copy, come from.
+    original: Option<Arc<ThreadRing>>,
+    /// How far the last [`OrderedRing::refresh`] got with moving them.
+    pub moved: Moved,
 }
 
 impl OrderedRing {
-    /// Takes over a ring. Unless it `is_ordered`, no memory is reserved for the index.
-    pub fn new(ring: Ring, ring_index: usize, is_ordered: bool) -> Result<Self> {
-        const USUAL_RECORD_WORDS: usize = 6;
-        let mut entries = Vec::new();
-        if is_ordered {
-            let padding = padding_for(ring_index);
-            // Held and new records together fill at most two rings. Only the pages that are used get touched.
-            let records = 2 * ring.words() / USUAL_RECORD_WORDS;
-            entries.try_reserve_exact(padding + records).map_err(|_| Error::no_memory("a ring's index"))?;
-            entries.resize(padding, Entry::default());
-        }
-        Ok(Self {
+    /// Takes over a ring. If records need not be in time order, `index` may be the default.
+    pub fn new(ring: Ring, original: Option<Arc<ThreadRing>>, Index(entries): Index) -> Self {
+        Self {
             scanned: ring.tail(),
             ring,
             next: entries.len(),
@@ -104,7 +118,25 @@ impl OrderedRing {
             adjacent_from: 0,
             upcoming: Default::default(),
             spill: Spill::default(),
-        })
+            original,
+            moved: Moved::default(),
+        }
+    }
+
+    /// Reads the ring's head, which fixes where a pass ends.
+    #[inline]
+    pub fn refresh(&mut self) {
+        if let Some(original) = &self.original {
+            self.moved = original.move_to(&mut self.ring);
+        } else if self.is_empty() {
+            self.ring.follow_tail();
+        }
+        self.ring.refresh();
+    }
+
+    /// Whether its thread has been removed, and all of its records delivered.
+    pub fn is_finished(&self) -> bool {
+        self.moved == Moved::AllForGood && self.is_empty() && self.ring.filled() == 0
     }
 
     /// Whether every indexed record has been delivered.

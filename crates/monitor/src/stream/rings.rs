@@ -1,50 +1,44 @@
 //! One pass over a monitor's rings: in time order, ring by ring, as spans, or as a snapshot.
 
 use super::dispatcher::Dispatcher;
+use super::lost_tracker::RingLost;
 use super::order::Order;
-use super::ordered_ring::OrderedRing;
+use super::ordered_ring::{Index, OrderedRing};
 use super::snapshot::{Snapshot, SnapshotRing};
 use super::span_delivery::SpanDelivery;
+use super::thread_ring::{Moved, ThreadRing};
 use super::walk;
-use perfev_core::error::Result;
+use perfev_core::error::{Error, Result};
+use perfev_core::memory;
 use perfev_data::record::synthesize::SampleId;
 use perfev_data::record::{IdIndex, MAX_RECORD_BYTES};
 use perfev_data::{Flow, Sink, Stats};
-use perfev_sys::{AuxArea, Fd, OverwriteRing, Ring, TimeConversion};
+use perfev_sys::{AuxArea, Ring};
+use std::mem::take;
 use std::sync::Arc;
 
-/// A ring of either kind. All rings of a monitor are of the same kind.
+/// How a ring is read.
 pub enum MappedRing {
     /// The kernel writes forwards, and loses records when the ring is full.
-    Forward(Ring),
-    /// The kernel writes backwards, over the oldest records.
-    Overwrite(OverwriteRing),
-}
-
-impl MappedRing {
-    /// How a trace's timestamps relate to the records' times, if the control page tells.
-    pub fn time_conversion(&self) -> Option<TimeConversion> {
-        match self {
-            Self::Forward(ring) => ring.time_conversion(),
-            Self::Overwrite(ring) => ring.time_conversion(),
-        }
-    }
+    Forward(Ring, Option<AuxArea>),
+    /// The same, but shared with a thread's signal handler.
+    OfThread(Arc<ThreadRing>),
+    /// The kernel writes backwards, over the oldest records. Either all of a monitor's rings are so, or none.
+    Overwrite(SnapshotRing),
 }
 
 /// A ring that has been mapped, for [`Rings::add`].
 pub struct NewRing {
     /// The mapping.
     pub map: MappedRing,
-    /// The event that it was mapped from.
-    pub owner: Arc<Fd>,
-    /// Its AUX area, if it has one.
-    pub aux: Option<AuxArea>,
+    /// What it has lost.
+    pub lost: Arc<RingLost>,
     /// For the records that are synthesized for this ring. It has the ring's CPU.
     pub sample_id: SampleId,
 }
 
-/// Calls its argument with each CPU, and the total of records that the kernel has lost on that CPU's ring.
-pub type Losses<'a> = &'a dyn Fn(&mut dyn FnMut(i32, u64));
+/// Brings each ring's [`RingLost`] up to date, by reading the descriptors that write to it.
+pub type CountLosses<'a> = &'a dyn Fn();
 
 /// The reading side of all of a monitor's rings.
 ///
@@ -76,18 +70,36 @@ impl Rings {
         }
     }
 
-    /// Adds a ring, which gets the next index.
-    pub fn add(&mut self, NewRing { map, owner, aux, sample_id }: NewRing) -> Result<()> {
-        match map {
-            MappedRing::Overwrite(ring) => {
-                self.overwrite.get_or_insert_default().push(SnapshotRing { ring, owner });
+    /// Adds a ring, which gets the next index. If memory runs out, the ring is left in `new`.
+    pub fn add(&mut self, new: &mut Option<NewRing>) -> Result<()> {
+        let is_ordered = self.order.is_some();
+        let ring_index = self.forward.len();
+        memory::reserve(&mut self.forward, 1, "the list of rings")?;
+        let mut index = Index::default();
+        match new.as_ref().map(|new| &new.map) {
+            Some(MappedRing::Forward(ring, _)) if is_ordered => index = Index::new(ring, ring_index)?,
+            Some(MappedRing::OfThread(original)) => {
+                // A flush moves a whole ring's records while some are still held back.
+                let copy = Ring::anonymous(2 * original.bytes)
+                    .map_err(|errno| Error::system(errno, "copy a ring"))?;
+                if is_ordered {
+                    index = Index::new(&copy, ring_index)?;
+                }
+                self.forward.push(OrderedRing::new(copy, Some(Arc::clone(original)), take(&mut index)));
             }
-            MappedRing::Forward(ring) => {
-                let ring = OrderedRing::new(ring, self.forward.len(), self.order.is_some())?;
-                self.forward.push(ring);
-            }
+            _ => {}
         }
-        self.dispatcher.add_ring(sample_id, aux);
+        let Some(NewRing { map, lost, sample_id }) = new.take() else { return Ok(()) };
+        let mut aux_area = None;
+        match map {
+            MappedRing::Forward(ring, aux) => {
+                self.forward.push(OrderedRing::new(ring, None, index));
+                aux_area = aux;
+            }
+            MappedRing::OfThread(_) => {}
+            MappedRing::Overwrite(ring) => self.overwrite.get_or_insert_default().push(ring),
+        }
+        self.dispatcher.add_ring(lost, sample_id, aux_area);
         Ok(())
     }
 
@@ -108,7 +120,7 @@ impl Rings {
     }
 
     /// A pass that delivers record by record, in time order if that was asked for.
-    pub fn records(&mut self, losses: Losses<'_>, sink: &mut impl Sink) -> Flow {
+    pub fn records(&mut self, count_losses: CountLosses<'_>, sink: &mut impl Sink) -> Flow {
         let Self { forward, dispatcher, scratch, .. } = self;
         dispatcher.backlog.deliver(sink)?;
         if let Some(order) = &mut self.order {
@@ -120,11 +132,11 @@ impl Rings {
                 walk::records(&mut ordered.ring, ring_index, dispatcher, scratch, sink)?;
             }
         }
-        self.finish_pass(losses, sink)
+        self.finish_pass(count_losses, sink)
     }
 
     /// A pass that delivers spans, ring by ring, and ends with FINISHED_ROUND.
-    pub fn spans(&mut self, losses: Losses<'_>, sink: &mut SpanDelivery<'_>) -> Flow {
+    pub fn spans(&mut self, count_losses: CountLosses<'_>, sink: &mut SpanDelivery<'_>) -> Flow {
         let Self { forward, dispatcher, scratch, .. } = self;
         dispatcher.backlog.deliver(sink)?;
         if let Some(order) = &mut self.order
@@ -138,17 +150,31 @@ impl Rings {
         for (ring_index, ordered) in forward.iter_mut().enumerate() {
             walk::spans(&mut ordered.ring, ring_index, dispatcher, scratch, sink)?;
         }
-        self.finish_pass(losses, sink)?;
+        self.finish_pass(count_losses, sink)?;
         sink.finish_round()
     }
 
-    /// After a flush, reports the loss for which the kernel has not written a LOST record yet.
-    fn finish_pass(&mut self, losses: Losses<'_>, sink: &mut dyn Sink) -> Flow {
-        if std::mem::take(&mut self.flushing) {
-            let time = self.order.as_ref().map_or(0, |order| order.delivered_time);
-            losses(&mut |cpu, total| self.dispatcher.report_lost(cpu, total, time));
+    /// After a flush, reports the loss for which the kernel has not written a LOST record yet. Then lets go of the
+    /// rings of removed threads.
+    fn finish_pass(&mut self, count_losses: CountLosses<'_>, sink: &mut dyn Sink) -> Flow {
+        let time = self.order.as_ref().map_or(0, |order| order.delivered_time);
+        if self.flushing && self.forward.iter().all(|ring| ring.moved != Moved::Some) {
+            self.flushing = false;
+            count_losses();
+            self.dispatcher.report_lost(time);
+        }
+        for ring_index in (0..self.forward.len()).rev() {
+            if self.forward[ring_index].is_finished() {
+                self.forward.swap_remove(ring_index);
+                self.dispatcher.retire_ring(ring_index, time);
+            }
         }
         self.dispatcher.backlog.deliver(sink)
+    }
+
+    /// Whether a flush is still under way, since not all that it covers could be taken in one pass.
+    pub fn is_flushing(&self) -> bool {
+        self.flushing
     }
 
     /// Under `PERFEV_OVERWRITE`, moves what is new in the rings to the backlog, oldest first. If there is any,
@@ -177,6 +203,6 @@ fn holds_records(rings: &[OrderedRing]) -> bool {
 /// Reads every ring's head, which fixes where the pass ends.
 fn read_heads(rings: &mut [OrderedRing]) {
     for ordered in rings {
-        ordered.ring.refresh();
+        ordered.refresh();
     }
 }

@@ -3,7 +3,7 @@
 //! AMD's IBS samples every kind of operation. An event that asked only for loads, only for stores, or for one
 //! privilege level then has a [`Filter`] in its evsel.
 
-use perfev_data::record::{self, Decoder, IdIndex};
+use perfev_data::record::{Decoder, IdIndex};
 use perfev_events::Filter;
 
 /// Applies each evsel's [`Filter`] to its samples.
@@ -35,6 +35,6 @@ impl SampleFilter {
         if decoder.decode(sample).is_none() {
             return true;
         }
-        filter.keeps(record::misc(sample[0]), decoder.record().data_src)
+        filter.keeps(decoder.record())
     }
 }

@@ -1,7 +1,7 @@
 use super::*;
 
-const EXACT: u32 = PERFEV_COUNT_EXACT;
-const SCALED: u32 = PERFEV_COUNT_SCALED;
+const EXACT: Status = Status::Exact;
+const SCALED: Status = Status::Scaled;
 
 fn is_on_atom(event: &FakeEvent) -> bool {
     event.attr.config >> 32 == 10
@@ -27,7 +27,7 @@ fn a_group_splits_by_core_type_and_its_software_member_joins_each() {
         .kernel
         .opened()
         .iter()
-        .map(|event| (event.attr.config >> 32, event.site.cpu, event.leader.is_some()))
+        .map(|event| (event.attr.config >> 32, event.target.cpu, event.leader.is_some()))
         .collect();
     let expected = [(10, 2), (10, 3), (4, 0), (4, 1)].map(|(pmu, cpu)| [(pmu, cpu, false), (0, cpu, true)]);
     assert_eq!(opened, expected.concat());
@@ -49,7 +49,7 @@ fn one_core_type_is_never_scaled_up_and_says_so() {
         (vec![(30, EXACT)], true)
     );
     bench.set(|_| (0, 100, 0));
-    assert_eq!(rows(&monitor, PERFEV_TOTAL), [(0, PERFEV_COUNT_NEVER_RAN)]);
+    assert_eq!(rows(&monitor, PERFEV_TOTAL), [(0, Status::NeverRan)]);
 }
 
 #[test]
@@ -70,8 +70,8 @@ fn scaling_neither_overflows_nor_trusts_the_kernel() {
 fn each_thread_has_its_own_factor() {
     let bench = Bench::new("cpu/type 4");
     let monitor = bench.open("cycles", Options { pids: vec![1, 2, 3], ..Options::default() });
-    bench.set(|event| [(10, 100, 100), (10, 100, 25), (0, 100, 0)][event.site.tid as usize - 1]);
-    assert_eq!(rows(&monitor, PERFEV_BY_THREAD), [(10, EXACT), (40, SCALED), (0, PERFEV_COUNT_NEVER_RAN)]);
+    bench.set(|event| [(10, 100, 100), (10, 100, 25), (0, 100, 0)][event.target.tid as usize - 1]);
+    assert_eq!(rows(&monitor, PERFEV_BY_THREAD), [(10, EXACT), (40, SCALED), (0, Status::NeverRan)]);
     assert_eq!(rows(&monitor, PERFEV_TOTAL), [(75, SCALED)]);
 }
 
@@ -80,7 +80,7 @@ fn uncore_boxes_open_on_their_mask_only() {
     let bench = Bench::new(HYBRID);
     let monitor = bench.open("{uncore_imc/reads/,cpu-clock},power/heat,chip=1/", system());
     let opened: Vec<_> =
-        bench.kernel.opened().iter().map(|event| (event.attr.kind, event.site.cpu)).collect();
+        bench.kernel.opened().iter().map(|event| (event.attr.kind, event.target.cpu)).collect();
     assert_eq!(opened, [(20, 0), (1, 0), (20, 2), (1, 2), (21, 0), (21, 2), (30, 0)]);
     bench.set(|_| (5, 10, 10));
     assert_eq!(rows(&monitor, PERFEV_AND_RESET), [(20, EXACT), (10, EXACT), (5, EXACT)]);
@@ -105,7 +105,7 @@ fn a_per_package_event_opens_once_in_each() {
             .write(&format!("/sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id {}", cpu / 2))
     });
     let _monitor = bench.open("energy-pkg", system());
-    assert_eq!(bench.kernel.opened().iter().map(|event| event.site.cpu).collect::<Vec<_>>(), [0, 2]);
+    assert_eq!(bench.kernel.opened().iter().map(|event| event.target.cpu).collect::<Vec<_>>(), [0, 2]);
 }
 
 #[test]
@@ -116,11 +116,11 @@ fn an_offline_cpu_is_skipped_and_rows_keep_their_numbers() {
         ..bench
     };
     let monitor = bench.open("cpu-clock", system());
-    bench.set(|event| (event.site.cpu as u64, 1, 1));
+    bench.set(|event| (event.target.cpu as u64, 1, 1));
     assert_eq!(rows(&monitor, PERFEV_BY_CPU), [(0, EXACT), (2, EXACT), (3, EXACT)]);
 }
 
-fn linux_4_14(attr: &Attr, _site: sys::PidCpu) -> sys::SysResult<()> {
+fn linux_4_14(attr: &Attr, _site: PidCpu) -> SysResult<()> {
     let is_young = attr.read_format >= FORMAT_LOST
         || attr.sample_type > PERFEV_SAMPLE_PHYS_ADDR * 2 - 1
         || attr.flags >= flag::KSYMBOL;
@@ -137,7 +137,7 @@ fn an_old_kernel_loses_only_what_the_library_added() {
     let bench = Bench { kernel: Fake::new(linux_4_14), ..Bench::new(HYBRID) };
     let monitor = bench.open("{cycles,instructions}", Options::default());
     let opened: Vec<_> =
-        bench.kernel.opened().iter().map(|event| (event.attr.config, event.site.cpu)).collect();
+        bench.kernel.opened().iter().map(|event| (event.attr.config, event.target.cpu)).collect();
     assert_eq!(opened, [2, 3, 0, 1].map(|cpu| [(0, cpu), (1, cpu)]).concat());
     bench.set(|_| (10, 100, 25));
     assert_eq!(
@@ -155,8 +155,14 @@ fn an_old_kernel_loses_only_what_the_library_added() {
             .iter()
             .all(|event| event.attr.sample_type & PERFEV_SAMPLE_WEIGHT != 0 && event.attr.precise() == 2)
     );
-    let asked = bench
-        .refusal("faults", Options { period: 1, sample: PERFEV_SAMPLE_DATA_PAGE_SIZE, ..Options::default() });
+    let asked = bench.refusal(
+        "faults",
+        Options {
+            period: 1,
+            sample: SampleFields::from_bits_retain(PERFEV_SAMPLE_DATA_PAGE_SIZE),
+            ..Options::default()
+        },
+    );
     assert!(asked.reason == PERFEV_REASON_OLD_KERNEL && asked.message.contains("data page size"));
     assert!(bench.refusal("cpu_core/wide=1/", Options::default()).message.contains("config3"));
     assert!(bench.refusal("cpu_core/event=1/ppp", Options::default()).message.contains("precision"));
@@ -199,8 +205,8 @@ fn a_phone_is_told_about_its_property() {
 #[test]
 fn a_cpu_that_refuses_a_bpf_program_is_named() {
     let bench = Bench::new(HYBRID);
-    let monitor = bench.open("profile-997", Options { flags: PERFEV_NO_RING, ..system() });
-    let error = monitor.live().unwrap().attach_bpf(0, 2).unwrap_err();
+    let monitor = bench.open("profile-997", Options { flags: Flags::NO_RING, ..system() });
+    let error = monitor.attach_raw_bpf(0, 2).unwrap_err();
     assert_eq!((error.cpu, error.event), (1, 0));
 }
 
@@ -209,8 +215,9 @@ fn a_cpu_that_refuses_a_bpf_program_is_named() {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn only_an_event_that_every_cpu_has_is_read_in_user_space() {
     let is_user_read = |files: &str, spec: &str| {
-        let options = Options { flags: PERFEV_USER_READ, ..Options::default() };
-        Bench::new(files).open(spec, options).events.lock().list[0].has(PERFEV_EVENT_USER_READ)
+        let options = Options { flags: Flags::USER_READ, ..Options::default() };
+        Bench::new(files).open(spec, options).shared_events().unwrap().lock().list[0]
+            .has(PERFEV_EVENT_USER_READ)
     };
     let alike = HYBRID.lines().filter(|line| !line.contains("cpu_atom") && !line.contains("cpu_core/cpus"));
     let alike = alike.collect::<Vec<_>>().join("\n").replace("cpu_core", "cpu");

@@ -11,8 +11,7 @@ fn record_and_replay(kernel: &Arc<Faulty>, file: &std::fs::File, options: Option
     let descriptors = || Descriptors::new(kernel.clone());
     let mut events = Events::default();
     events.add("{faults/period=1/,cs}:u,task-clock:u", false)?;
-    let monitor = Monitor::open(descriptors(), events, options)?;
-    let live = monitor.live()?;
+    let monitor = Monitor::open_list(descriptors(), events, &options)?;
     let record = || {
         let (mut writer, mut written) = (
             Writer::open(&descriptors(), file.as_raw_fd(), monitor.source()?, PERFEV_WRITER_NO_BUILD_IDS)?,
@@ -20,17 +19,17 @@ fn record_and_replay(kernel: &Arc<Faulty>, file: &std::fs::File, options: Option
         );
         monitor
             .poll_fd()
-            .and_then(|_| live.enable())
-            .and_then(|()| live.reset())
-            .and_then(|()| live.disable())?;
-        live.read(PERFEV_BY_CPU, &mut [MaybeUninit::uninit(); 8])?;
+            .and_then(|_| monitor.enable())
+            .and_then(|()| monitor.reset())
+            .and_then(|()| monitor.disable())?;
+        monitor.read(ReadBy::CPU, &mut [Count::default(); 8])?;
         drain_raw(&monitor, |bytes| written = writer.add(bytes))?;
         written.and(writer.finish())
     };
     let recorded = record();
     monitor.shut_down();
     recorded?;
-    let replay = Monitor::open_file(descriptors(), file.as_raw_fd(), &Options::default())?;
+    let replay = Monitor::open_raw_file(descriptors(), file.as_raw_fd(), &Options::default())?;
     while drain(&replay, |_| {})? != Drained::Ended {}
     Ok(())
 }
@@ -47,14 +46,12 @@ fn each_failing_call_gives_its_error_and_leaks_nothing() {
     let (mut injected, cpus) =
         (0, || Some(::perfev_events::host::Host::default().online_cpus().as_slice()[0].to_string()));
     let plain = Options { cpus: cpus(), ring_bytes: 4096, ..Options::default() };
-    if record_and_replay(&Arc::default(), &file, plain.clone())
-        .is_err_and(|error| error.reason == PERFEV_REASON_PERMISSION)
-    {
-        return eprintln!("skip: [perf-events] they are forbidden here");
+    if !has_perf_events() {
+        return;
     }
     for options in [
         plain.clone(),
-        Options { flags: PERFEV_SWITCHES | PERFEV_INHERIT, queue_bytes: 1 << 20, ring_bytes: 0, ..plain },
+        Options { flags: Flags::SWITCHES | Flags::INHERIT, queue_bytes: 1 << 20, ring_bytes: 0, ..plain },
     ] {
         for plan in (0..).flat_map(|call| (0..MOST_ERRNOS).map(move |errno| (call, errno))) {
             let kernel = Arc::new(Faulty(parking_lot::Mutex::new(Faults { plan, ..Faults::default() })));

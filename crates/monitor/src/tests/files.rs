@@ -18,7 +18,7 @@ fn rewritten(bench: &Bench, monitor: &Monitor, flags: u64, write: impl FnOnce(&m
         Writer::open(&Descriptors::real(), file.as_raw_fd(), monitor.source().unwrap(), flags).unwrap();
     write(&mut writer);
     writer.finish().unwrap();
-    Monitor::open_file(Descriptors::real(), file.as_raw_fd(), &Options::default()).unwrap()
+    Monitor::open_raw_file(Descriptors::real(), file.as_raw_fd(), &Options::default()).unwrap()
 }
 
 fn replay(monitor: &Monitor, mut each: impl FnMut(&perfev_record)) -> Result<()> {
@@ -32,9 +32,9 @@ fn parts_and_many_or_later_ids_keep_their_event_in_both_formats() {
         let bench = Bench::new(HYBRID);
         let monitor = bench.open("cycles,faults", Options { period: 100, ..Options::default() });
         let (opened, mut events) = (bench.kernel.opened(), Vec::new());
-        monitor.events.update(|events| events.list[0].parts[0].ids.extend(1000..20_000));
+        monitor.shared_events().unwrap().update(|events| events.list[0].parts[0].ids.extend(1000..20_000));
         let replayed = rewritten(&bench, &monitor, flags, |writer| {
-            monitor.events.update(|events| events.list[1].parts[0].ids.push(50_000));
+            monitor.shared_events().unwrap().update(|events| events.list[1].parts[0].ids.push(50_000));
             for (time, id) in (1..).zip([19_999, opened[2].id, opened[4].id, 50_000]) {
                 writer.add(sample(&FakeEvent { id, ..opened[0].clone() }, time, &[]).as_bytes()).unwrap();
             }
@@ -84,14 +84,16 @@ fn a_file_can_neither_forge_a_sample_nor_describe_itself_without_end() {
 fn a_part_that_gains_its_first_id_in_a_pipe_takes_no_other_events_ids() {
     let bench = Bench::new(HYBRID);
     let monitor = bench.open("cycles,instructions", Options { period: 100, ..Options::default() });
-    monitor.events.update(|events| events.list[0].parts[1].ids.clear());
+    monitor.shared_events().unwrap().update(|events| events.list[0].parts[1].ids.clear());
     let (event, mut names) = (FakeEvent { id: 7000, ..bench.kernel.opened().remove(0) }, Vec::new());
     let replayed = rewritten(&bench, &monitor, PERFEV_WRITER_PIPE, |writer| {
-        monitor.events.update(|events| events.list[0].parts[1].ids.push(event.id));
+        monitor.shared_events().unwrap().update(|events| events.list[0].parts[1].ids.push(event.id));
         writer.add(sample(&event, 1, &[]).as_bytes()).unwrap();
     });
-    replay(&replayed, |record| names.push(replayed.events.lock().list[record.event as usize].name.clone()))
-        .unwrap();
+    replay(&replayed, |record| {
+        names.push(replayed.shared_events().unwrap().lock().list[record.event as usize].name.clone())
+    })
+    .unwrap();
     assert_eq!(names, ["cycles"]);
 }
 
@@ -119,5 +121,5 @@ fn a_pipe_keeps_the_length_of_a_feature_and_events_that_share_a_name_apart() {
     replay(&replayed, |_| {}).unwrap();
     assert_eq!(replayed.feature(200).unwrap(), b"odd");
     assert!(replayed.feature(PERFS_END_MARKER).is_err());
-    assert_eq!(replayed.events.lock().list.len(), 2);
+    assert_eq!(replayed.shared_events().unwrap().lock().list.len(), 2);
 }

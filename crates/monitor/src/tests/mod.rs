@@ -6,15 +6,19 @@ mod files;
 mod streams;
 mod trace;
 
-use super::*;
-use crate::plan::Scope;
+use crate::drain::pass;
+use crate::{Clock, Drained, Error, Flags, Monitor, Options, ReadBy, Result, SampleFields, Scope};
+use ::perfev_events::Events;
 use ::perfev_events::host::tree::{HYBRID, Tree};
-use perfev_core::Reading;
 use perfev_core::abi::*;
 use perfev_core::uapi::*;
+use perfev_core::{Count, Reading, Status};
 use perfev_data::record::{header, pair};
 use perfev_sys::fake::*;
-use std::mem::MaybeUninit;
+use perfev_sys::{Descriptors, PidCpu, SysResult};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
 
 struct Bench {
     tree: Tree,
@@ -29,12 +33,12 @@ impl Bench {
     fn try_open(&self, spec: &str, options: Options) -> Result<Monitor> {
         let mut events = Events::new(self.tree.host());
         events.add(spec, true)?;
-        Monitor::open(Descriptors::new(self.kernel.clone()), events, options)
+        Monitor::open_list(Descriptors::new(self.kernel.clone()), events, &options)
     }
 
     fn open(&self, spec: &str, options: Options) -> Monitor {
         let monitor = self.try_open(spec, options).unwrap();
-        monitor.live().unwrap().enable().unwrap();
+        monitor.enable().unwrap();
         monitor
     }
 
@@ -56,29 +60,21 @@ fn system() -> Options {
 }
 
 /// Each row's value and status.
-fn rows(monitor: &Monitor, by: u32) -> Vec<(u64, u32)> {
-    let mut rows = [MaybeUninit::new(perfev_count::default()); 32];
-    let quick = monitor
-        .quick()
-        .filter(|_| by == PERFEV_TOTAL)
-        .filter(|quick| quick.read(&mut rows))
-        .map(|quick| quick.rows());
-    let count = quick.unwrap_or_else(|| monitor.live().unwrap().read(by, &mut rows).unwrap());
-    copied(rows.as_ptr().cast::<perfev_count>(), count as u32)
-        .iter()
-        .map(|row| (row.value, row.status))
-        .collect()
+fn rows(monitor: &Monitor, by: u32) -> Vec<(u64, Status)> {
+    let mut rows = [Count::default(); 64];
+    let count = monitor.read(ReadBy::from_bits_retain(by), &mut rows).unwrap();
+    rows[..count].iter().map(|row| (row.value, row.status)).collect()
 }
 
 fn drain(monitor: &Monitor, mut each: impl FnMut(&perfev_record)) -> Result<Drained> {
-    monitor.drain(0, |record| {
+    monitor.drain(Some(Duration::ZERO), |record| {
         each(record.as_c());
         ControlFlow::Continue(())
     })
 }
 
 fn flush_and_drain(monitor: &Monitor, each: impl FnMut(&perfev_record)) -> Drained {
-    monitor.if_live(Live::flush).unwrap();
+    monitor.flush().unwrap();
     drain(monitor, each).unwrap()
 }
 
@@ -90,17 +86,17 @@ fn record(kind: u32, body: &[u64]) -> Vec<u64> {
 fn sample(event: &FakeEvent, time: u64, rest: &[u64]) -> Vec<u64> {
     record(
         PERFEV_RECORD_SAMPLE,
-        &[&[event.id, 0x1000, pair(7, 8), time, event.site.cpu as u64], rest].concat(),
+        &[&[event.id, 0x1000, pair(7, 8), time, event.target.cpu as u64], rest].concat(),
     )
 }
 
 /// Any other record, with the usual trailer.
 fn side_band(event: &FakeEvent, kind: u32, time: u64, body: &[u64]) -> Vec<u64> {
-    record(kind, &[body, &[pair(7, 8), time, event.site.cpu as u64, event.id]].concat())
+    record(kind, &[body, &[pair(7, 8), time, event.target.cpu as u64, event.id]].concat())
 }
 
 fn flags_of(monitor: &Monitor, event: usize) -> u64 {
-    monitor.events.lock().list[event].flags
+    monitor.shared_events().unwrap().lock().list[event].flags
 }
 
 #[global_allocator]
@@ -108,7 +104,7 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Runs a raw drain that never stops early.
 fn drain_raw(monitor: &Monitor, mut each: impl FnMut(&[u8])) -> Result<Drained> {
-    monitor.drain_raw(0, &mut |bytes| {
+    monitor.drain_raw(Some(Duration::ZERO), |bytes| {
         each(bytes);
         ControlFlow::Continue(())
     })

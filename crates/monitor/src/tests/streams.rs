@@ -109,7 +109,7 @@ fn open_raw(bench: &Bench, layouts: &[u64], options: Options) -> Monitor {
         };
         events.add_attr(None, attr, None).unwrap();
     }
-    Monitor::open(Descriptors::new(bench.kernel.clone()), events, options).unwrap()
+    Monitor::open_list(Descriptors::new(bench.kernel.clone()), events, &options).unwrap()
 }
 
 proptest! {
@@ -118,7 +118,7 @@ proptest! {
     #[test]
     fn random_layouts_come_through_a_ring_and_across_its_end(layouts in [0..1u64 << 25, 0..1u64 << 25], lens in prop::collection::vec(0..9u64, 120), way in 0..3u64) {
         let (bench, layouts) = (cpus(1), layouts.map(|fields| fields & !PERFEV_SAMPLE_WEIGHT));
-        let options = Options { flags: if way == 1 { PERFEV_UNORDERED } else { 0 }, queue_bytes: (way / 2) << 20, ring_bytes: 4096, ..Options::default() };
+        let options = Options { flags: if way == 1 { Flags::UNORDERED } else { Flags::empty() }, queue_bytes: (way / 2) << 20, ring_bytes: 4096, ..Options::default() };
         let (monitor, events, mut delivered) = (open_raw(&bench, &layouts, options), bench.kernel.opened(), 0);
         for (batch, lens) in (0..).step_by(3).zip(lens.chunks(3)) {
             for (time, &len) in (batch + 1..).zip(lens) {
@@ -150,7 +150,7 @@ proptest! {
             let time = step ^ 1; // each pair is written the wrong way round
             prop_assert!(event.write(&encoded(event.attr.sample_type, event.id, time, lens[time as usize - 2])));
             if step % 6 == 1 {
-                monitor.live().unwrap().fill_queue(false).unwrap();
+                pass::fill_queue(monitor.live().unwrap(), false).unwrap();
                 if way < 2 {
                     drain(&monitor, &mut check).unwrap();
                 }
@@ -167,7 +167,7 @@ proptest! {
         let bench = cpus(1);
         let monitor = open_raw(&bench, &[fields & !PERFEV_SAMPLE_WEIGHT], Options { queue_bytes: queue << 20, ..Options::default() });
         kinds.iter().for_each(|(kind, body)| assert!(bench.kernel.opened()[0].write(&record(*kind, body))));
-        monitor.if_live(Live::flush).unwrap();
+        monitor.flush().unwrap();
         for _ in 0..=kinds.len() {
             assert!(drain(&monitor, |_| {}).err().is_none_or(|error| error.reason == PERFEV_REASON_FORMAT));
         }
@@ -236,7 +236,8 @@ fn one_members_branch_counters_are_in_the_whole_groups_samples() {
         };
         events.add_attr(None, attr, leader).unwrap();
     }
-    let monitor = Monitor::open(Descriptors::new(bench.kernel.clone()), events, Options::default()).unwrap();
+    let monitor =
+        Monitor::open_list(Descriptors::new(bench.kernel.clone()), events, &Options::default()).unwrap();
     let leader = bench.kernel.opened().remove(0);
     leader.write(&encoded(leader.attr.sample_type, leader.id, 1, 2));
     assert_eq!(
@@ -247,7 +248,7 @@ fn one_members_branch_counters_are_in_the_whole_groups_samples() {
 
 #[test]
 fn a_header_of_size_zero_is_an_error_and_no_hang() {
-    for flags in [0, PERFEV_UNORDERED] {
+    for flags in [Flags::empty(), Flags::UNORDERED] {
         let bench = cpus(1);
         let monitor = bench.open("faults", Options { flags, ..sampling(4096) });
         bench.kernel.opened()[0].write(&[header(PERFEV_RECORD_SAMPLE, 0, 0), 0]);
@@ -308,26 +309,28 @@ fn the_rarer_record_types_are_decoded() {
 
 #[test]
 fn a_steady_read_or_drain_allocates_nothing() {
-    for flags in [0, PERFEV_UNORDERED] {
-        let mut events = Events::default();
-        events.add("{faults/period=1/,cs}:u", false).unwrap();
+    if !has_perf_events() {
+        return;
+    }
+    let ways = [(Flags::empty(), 0), (Flags::UNORDERED, 0), (Flags::empty(), 1 << 20), (Flags::OVERWRITE, 0)];
+    for (flags, queue_bytes) in ways {
         let mut opened = None;
-        let options = Options { flags, ring_bytes: 65536, cpus: Some("all".into()), ..Options::default() };
-        let (_, bytes) = allocations_in(|| opened = Monitor::open(Descriptors::real(), events, options).ok());
-        let Some(monitor) = opened else { return eprintln!("skip: [perf-events] they are forbidden here") };
-        let (live, mut rows) = (monitor.live().unwrap(), [MaybeUninit::uninit(); 2]);
+        let options =
+            Options { flags, queue_bytes, ring_bytes: 65536, cpus: Some("all".into()), ..Options::default() };
+        let (_, bytes) =
+            allocations_in(|| opened = Some(Monitor::open("{faults/period=1/,cs}:u", &options).unwrap()));
+        let monitor = opened.unwrap();
+        let mut rows = [Count::default(); 2];
         assert!(bytes < (1 << 20) + 65536 * monitor.stats().unwrap().n_rings as usize);
         for round in 0..20 {
-            live.enable().unwrap();
+            monitor.enable().unwrap();
             std::hint::black_box(vec![1u8; 33 << 20]); // too large for the allocator to keep, so it faults
             let made = allocations_in(|| {
-                live.disable().unwrap();
-                assert!(
-                    live.read(PERFEV_TOTAL, &mut rows).is_ok()
-                        && matches!(drain(&monitor, |_| {}), Ok(Drained::Records(1..)))
-                );
+                monitor.disable().unwrap();
+                assert!(monitor.read(ReadBy::TOTAL, &mut rows).is_ok());
+                assert!(matches!(drain(&monitor, |_| {}), Ok(Drained::Records(1..))));
             });
-            assert!(round < 2 || made == (0, 0), "round {round}: {made:?}");
+            assert!(round < 2 || made == (0, 0), "{options:?}, round {round}: {made:?}");
         }
     }
 }

@@ -62,7 +62,12 @@ fn open_spe() -> (Bench, Monitor, FakeEvent) {
     let bench = Bench::new(SPE);
     let monitor = bench.open(
         "memory-ops",
-        Options { freq: 99, aux_bytes: 8192, sample: PERFEV_SAMPLE_PHYS_ADDR, ..Options::default() },
+        Options {
+            freq: 99,
+            aux_bytes: 8192,
+            sample: SampleFields::from_bits_retain(PERFEV_SAMPLE_PHYS_ADDR),
+            ..Options::default()
+        },
     );
     let event = bench.kernel.opened().remove(0);
     assert_eq!(
@@ -122,7 +127,7 @@ fn spe_gets_the_period_and_the_clock_that_it_really_has() {
         let bench = Bench::new(SPE);
         let _monitor = bench.open("memory-ops", Options { period: asked, ..Options::default() });
         assert_eq!(bench.kernel.opened()[0].attr.rate, real);
-        let options = Options { clock: PERFEV_CLOCK_MONOTONIC, ..Options::default() };
+        let options = Options { clock: Clock::Monotonic, ..Options::default() };
         assert!(bench.refusal("memory-ops", options).message.contains("own clock"));
     }
 }
@@ -150,7 +155,7 @@ fn perf_decodes_our_spe_recording_as_we_do() {
     drain_raw(&monitor, |bytes| writer.add(bytes).unwrap()).unwrap();
     writer.finish().unwrap();
 
-    let replay = Monitor::open_file(
+    let replay = Monitor::open_raw_file(
         Descriptors::real(),
         std::fs::File::open(&path).unwrap().as_raw_fd(),
         &Options::default(),
@@ -174,7 +179,7 @@ fn perf_decodes_our_spe_recording_as_we_do() {
 
     let fields = ["script", "--itrace=M", "--ns", "-F", "tid,ip,addr,phys_addr,weight,data_src", "-i"];
     let Ok(output) = std::process::Command::new("perf").args(fields).arg(&path).output() else {
-        return assert!(std::env::var_os("PERFEV_MAY_SKIP").is_none(), "skip: [tool] perf is not installed");
+        return skip("tool", "perf is not installed");
     };
     let lines = String::from_utf8(output.stdout).unwrap();
     assert_eq!(lines.lines().count(), 120, "{}", String::from_utf8_lossy(&output.stderr));
@@ -226,7 +231,7 @@ fn an_event_that_may_stop_or_miss_new_threads_leaves_the_mappings_to_a_dummy() {
         let bench = Bench::new(&format!("{SPE}\nuprobe/type 8"));
         let _monitor = bench.open(
             spec,
-            Options { flags: PERFEV_MAPS | PERFEV_INHERIT | PERFEV_FALLBACK, ..Options::default() },
+            Options { flags: Flags::MAPS | Flags::INHERIT | Flags::FALLBACK, ..Options::default() },
         );
         let carriers: Vec<Attr> = bench
             .kernel

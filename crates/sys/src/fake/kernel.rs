@@ -32,7 +32,7 @@ pub struct FakeEvent {
     /// The attr that it was opened with.
     pub attr: Attr,
     /// The thread and CPU that it was opened on.
-    pub site: PidCpu,
+    pub target: PidCpu,
     /// Its group leader, unless it is one.
     pub leader: Option<RawFd>,
     /// Its id. A later event has a higher one.
@@ -167,7 +167,7 @@ impl Kernel for Fake {
         let mut events = self.events();
         let event = FakeEvent {
             attr: *attr,
-            site: pid_cpu,
+            target: pid_cpu,
             leader,
             id: events.values().map(|event| event.id + 1).max().unwrap_or(FIRST_ID),
             reading: Reading::default(),
@@ -210,7 +210,7 @@ impl Kernel for Fake {
         match request {
             Ioctl::Enable => event.enabled = true,
             Ioctl::Disable => event.enabled = false,
-            Ioctl::SetBpf(_) if event.site.cpu == CPU_THAT_REFUSES_BPF => return Err(libc::EINVAL),
+            Ioctl::SetBpf(_) if event.target.cpu == CPU_THAT_REFUSES_BPF => return Err(libc::EINVAL),
             _ => {}
         }
         Ok(event.id)

@@ -3,7 +3,9 @@
 mod allocator;
 mod faults;
 mod kernel;
+mod skip;
 
 pub use allocator::{CountingAllocator, allocations_in};
 pub use faults::{Faults, Faulty};
 pub use kernel::{Fake, FakeEvent};
+pub use skip::{has_perf_events, skip};
