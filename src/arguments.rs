@@ -9,6 +9,7 @@ use perfev_core::abi::{
 };
 use perfev_core::error::{Error, Result, unknown_bits};
 use perfev_core::memory;
+use perfev_sys::SysResult;
 use std::ffi::{OsStr, c_char, c_int};
 use std::mem::{MaybeUninit, offset_of};
 use std::os::unix::ffi::OsStrExt;
@@ -107,14 +108,20 @@ pub struct OutStruct<T> {
 }
 
 impl<T: Growing> OutStruct<T> {
-    /// `None` if the pointer is NULL or its size is wrong. It is async-signal-safe.
+    /// Fails with an errno if the pointer is NULL or its size is wrong. It is async-signal-safe.
     ///
     /// # Safety
     /// `pointer` is NULL or points to as many writable bytes as its `size` says, until this is dropped.
-    pub unsafe fn new(pointer: *mut T) -> Option<Self> {
+    pub unsafe fn new(pointer: *mut T) -> SysResult<Self> {
+        if pointer.is_null() {
+            return Err(libc::EINVAL);
+        }
         // SAFETY: the caller's promise.
-        let size = (!pointer.is_null()).then(|| unsafe { pointer.cast::<u32>().read_unaligned() } as usize)?;
-        (T::FIRST_BYTES..=MAX_STRUCT_BYTES).contains(&size).then_some(Self { pointer, size })
+        match unsafe { pointer.cast::<u32>().read_unaligned() } as usize {
+            size if size < T::FIRST_BYTES => Err(libc::EINVAL),
+            size if size > MAX_STRUCT_BYTES => Err(libc::E2BIG),
+            size => Ok(Self { pointer, size }),
+        }
     }
 
     /// Fills it up to its `size`, with zeros past what we know, and lowers `size` to that.

@@ -133,7 +133,7 @@ pub unsafe extern "C" fn perfev_take(
 ) -> c_int {
     let take = |object: &MonitorObject| -> SysResult<c_int> {
         // SAFETY: the header's convention for pointers.
-        let out = unsafe { OutStruct::new(out) }.ok_or(libc::EINVAL)?;
+        let out = unsafe { OutStruct::new(out) }?;
         let start = buffer.cast::<u64>();
         if !is_array(start, len.div_ceil(8)) {
             return Err(libc::EINVAL);

@@ -240,6 +240,7 @@ impl Drop for Consumer {
     }
 }
 
+/// The parser with this name.
 pub fn named(name: &str) -> fn(&[u8]) {
     match name {
         "event-string" => event_string,

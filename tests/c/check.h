@@ -9,6 +9,7 @@
 #include <perfev.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -131,5 +132,32 @@ void reap(child held);
 // Threads that wait until wake_threads, cause this many faults each, and exit.
 void start_threads(int count, size_t faults);
 void wake_threads(void);
+
+// ---- breakpoints.c ----
+
+// Breakpoints on these count n writes as exactly n events, whatever else the thread does.
+extern volatile uint64_t watched[2];
+void write_watched(int which, int count);
+// The event string for a breakpoint on one of them, with terms such as "/period=1/". It skips without
+// breakpoints.
+const char *watch_spec(int which, const char *terms);
+// The same as an attr.
+struct perf_event_attr watch_attr(int which, uint64_t period);
+int bare_open(const struct perf_event_attr *attr, int tid, int cpu, int leader);
+// A list of raw attrs, each in a group of its own.
+perfev_events *list_of(const struct perf_event_attr *attrs, size_t count);
+
+// A thread that writes to watched[0] whenever it is told to.
+typedef struct {
+    pthread_t thread;
+    sem_t go, done;
+    int32_t tid;
+    int writes;
+} worker;
+void start_worker(worker *w);
+// Returns when the writes are done.
+void run_worker(worker *w, int writes);
+// Returns when the thread has exited.
+void end_worker(worker *w);
 
 #endif

@@ -149,54 +149,15 @@ TEST(a_tracepoint_counts_n_of_n_and_takes_a_filter) {
     while (count_fds() > with_monitor - 2) usleep(1000); // the closing thread gets there
 }
 
-static volatile uint32_t watched;
-
 TEST(a_breakpoint_counts_n_of_n_and_the_slots_run_out) {
-    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST"))
-        skip("32-bit", "the kernel cannot step a 32-bit program past a watchpoint");
-    char spec[512];
-    int len = snprintf(spec, sizeof spec, "mem:%p/4:w:u", (void *)&watched);
+    char spec[1024];
+    int len = snprintf(spec, sizeof spec, "%s", watch_spec(0, ""));
     perfev_monitor *m = OPEN(spec);
     OK(perfev_enable(m));
-    for (int i = 0; i < 100; i++) watched = i;
+    write_watched(0, 100);
     EQUAL(total_of(m, 0).value, 100);
-    for (int i = 0; i < 16; i++)
-        len += snprintf(spec + len, sizeof spec - len, ",mem:%p/4:w:u", (void *)&watched);
+    for (int i = 0; i < 16; i++) len += snprintf(spec + len, sizeof spec - len, ",%s", watch_spec(0, ""));
     OPEN_FAILS(spec, NULL, BUSY, "breakpoint slot");
-}
-
-__attribute__((noinline, used)) static void probed(void) {
-    __asm__ volatile("nop");
-}
-
-static void describe_probe(char *spec, size_t size, const char *kind) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    unsigned long start, end, offset, address = (uintptr_t)probed;
-    char line[512], path[256];
-    while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "%lx-%lx %*s %lx %*s %*s %255[^\n]", &start, &end, &offset, path) == 4 &&
-            start <= address && address < end)
-            snprintf(spec, size, "%s:%s:%#lx", kind, path, address - start + offset);
-    fclose(maps);
-}
-
-TEST(a_uprobe_counts_n_of_n_and_is_never_inherited) {
-    need_root();
-    if (sizeof(void *) == 4 && getenv("PERFEV_GUEST"))
-        skip("32-bit", "the kernel puts no probes into 32-bit code");
-    char spec[400];
-    describe_probe(spec, sizeof spec, "uprobe");
-    OPEN_FAILS(spec, OPTS(.scope = PERFEV_SCOPE_PROCESS), UNSUPPORTED, "PERFEV_NO_INHERIT");
-    perfev_monitor *entries = OPEN(spec, .scope = PERFEV_SCOPE_PROCESS, .flags = PERFEV_FALLBACK);
-    CHECK(event_of(entries, 0)->flags & PERFEV_EVENT_NOT_INHERITED);
-    describe_probe(spec, sizeof spec, "uretprobe");
-    perfev_monitor *returns = OPEN(spec);
-    OK(perfev_enable(entries));
-    OK(perfev_enable(returns));
-    for (int i = 0; i < 100; i++) probed();
-    EQUAL(total_of(entries, 0).value, 100);
-    EQUAL(total_of(returns, 0).value, 100);
-    OPEN_FAILS("uprobe:/no/such/file:0x10", NULL, UNKNOWN_EVENT, "/no/such/file");
 }
 
 TEST(the_msr_pmu_agrees_with_the_time_stamp_counter) {

@@ -23,6 +23,7 @@ static struct {
     int file;
     // A BPF program, or -1.
     int program;
+    perfev_descriptor descriptor;
     // Where a call puts the handle that it makes.
     void *made;
 } fixture;
@@ -128,6 +129,27 @@ static void replay_file(void) {
     OK(perfev_open_file(fixture.file, NULL, &fixture.monitor));
 }
 
+// The calling thread has a ring of its own, with one record in it.
+static void sample_to_own_ring(void) {
+    OK(perfev_close(fixture.monitor));
+    fixture.monitor = OPEN("faults/period=1/u", .flags = PERFEV_RING_PER_THREAD);
+    OK(perfev_enable(fixture.monitor));
+    fault(1);
+    OK(perfev_disable(fixture.monitor));
+}
+
+static void remove_own_thread(void) {
+    OK(perfev_remove_target(fixture.monitor, 0));
+}
+
+// The list gets the attr as it was opened, and fixture.descriptor one of its descriptors.
+static void lend_descriptor(void) {
+    OK(perfev_events_close(fixture.events));
+    fixture.events = list_of(event_of(fixture.monitor, 0)->parts[0]->attr, 1);
+    OK(perfev_get_descriptors(fixture.monitor, &fixture.descriptor, 1));
+    fixture.descriptor.flags = 0;
+}
+
 // How an export differs from the others.
 typedef struct {
     const char *name;
@@ -148,6 +170,10 @@ static const export_traits EXPORTS[] = {
     {.name = "perfev_read", .prepare = count_only},
     {.name = "perfev_drain", .prepare = interrupt_monitor},
     {.name = "perfev_drain_raw", .prepare = interrupt_monitor},
+    {.name = "perfev_adopt", .prepare = lend_descriptor},
+    {.name = "perfev_add_target", .prepare = remove_own_thread},
+    {.name = "perfev_control", .keeps_last_error = true},
+    {.name = "perfev_take", .prepare = sample_to_own_ring, .keeps_last_error = true},
     {.name = "perfev_command_wait", .prepare = start_command},
     {.name = "perfev_command_close", .closes = true},
     {.name = "perfev_open_file", .prepare = record_to_file},
@@ -242,7 +268,7 @@ static void optional_pointer(void) {
     ACCEPTED(POINTER(NULL));
 }
 
-static void count_array(void) {
+static void aligned_array(void) {
     required_pointer();
     REFUSED(POINTER((char *)new_block() + 1), EINVAL, ARGUMENT);
 }
@@ -542,6 +568,86 @@ static void whole_records(void) {
     REFUSED(POINTER(new_block()), EBADMSG, FORMAT);
 }
 
+static perfev_descriptor *descriptor_with(size_t offset, int32_t value) {
+    char *copy = memcpy(new_block(), &fixture.descriptor, sizeof fixture.descriptor);
+    memcpy(copy + offset, &value, sizeof value);
+    return (perfev_descriptor *)copy;
+}
+
+#define DESCRIPTOR_WITH(member, value) POINTER(descriptor_with(offsetof(perfev_descriptor, member), value))
+
+static void descriptors_in(void) {
+    ACCEPTED(POINTER(&fixture.descriptor));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER((char *)new_block() + 1), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(fd, -1), EBADF, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(fd, fixture.file), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(leader_fd, fixture.file), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(cpu, -2), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(tid, INT32_MIN), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(event, 1), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(part, -1), EINVAL, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(flags, 2), E2BIG, ARGUMENT);
+    REFUSED(DESCRIPTOR_WITH(reserved, 1), E2BIG, ARGUMENT);
+}
+
+static void descriptor_count(void) {
+    ACCEPTED(NUMBER(1));
+    REFUSED(NUMBER(0), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(1 << 21), E2BIG, LIMIT);
+    REFUSED(NUMBER(SIZE_MAX), EINVAL, ARGUMENT);
+}
+
+static void thread_to_add_or_remove(void) {
+    ACCEPTED(NUMBER(0));
+    ACCEPTED(NUMBER(own_tid()));
+    REFUSED(NUMBER(INT32_MAX), ESRCH, TARGET);
+    REFUSED(NUMBER(-1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MIN), EINVAL, ARGUMENT);
+}
+
+static void event_to_control(void) {
+    ACCEPTED(NUMBER(0));
+    ACCEPTED(NUMBER(PERFEV_NO_EVENT));
+    REFUSED(NUMBER(1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MAX), EINVAL, ARGUMENT);
+}
+
+static void thread_to_control(void) {
+    ACCEPTED(NUMBER(0));
+    ACCEPTED(NUMBER(-1));
+    REFUSED(NUMBER(INT32_MAX), ESRCH, TARGET);
+    REFUSED(NUMBER(-2), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(INT32_MIN), EINVAL, ARGUMENT);
+}
+
+static void control_request(void) {
+    ACCEPTED(NUMBER(PERFEV_CONTROL_SHOTS));
+    ACCEPTED(NUMBER(PERFEV_CONTROL_ENABLE));
+    ACCEPTED(NUMBER(PERFEV_CONTROL_DISABLE));
+    REFUSED(NUMBER(0), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(PERFEV_CONTROL_SHOTS + 1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT32_MAX), EINVAL, ARGUMENT);
+}
+
+static void shot_count(void) {
+    ACCEPTED(NUMBER(1));
+    REFUSED(NUMBER(0), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(1ull << 31), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT64_MAX), EINVAL, ARGUMENT);
+}
+
+static void record_out(void) {
+    struct_out(sizeof(perfev_record), offsetof(perfev_record, reserved));
+}
+
+static void buffer_length(void) {
+    ACCEPTED(NUMBER(BLOCK_BYTES));
+    REFUSED(NUMBER(0), ENOBUFS, LIMIT);
+    REFUSED(NUMBER(9), ENOBUFS, LIMIT);
+    REFUSED(NUMBER(SIZE_MAX), EINVAL, ARGUMENT);
+}
+
 // The first row that matches a parameter gives its values. It matches by the parameter's name, or by its
 // type without const and struct. Strings and numbers never match by type, as their meanings differ.
 static const struct {
@@ -558,6 +664,19 @@ static const struct {
     {"perfev_attach_bpf", "prog_fd", program_descriptor},
     {"perfev_read", "by", flag_bits},
     {"perfev_read", "cap", array_length},
+    {"perfev_get_descriptors", "out", aligned_array},
+    {"perfev_get_descriptors", "cap", array_length},
+    {"perfev_adopt", "descriptors", descriptors_in},
+    {"perfev_adopt", "n", descriptor_count},
+    {"perfev_add_target", "tid", thread_to_add_or_remove},
+    {"perfev_remove_target", "tid", thread_to_add_or_remove},
+    {"perfev_control", "event", event_to_control},
+    {"perfev_control", "tid", thread_to_control},
+    {"perfev_control", "what", control_request},
+    {"perfev_control", "value", shot_count},
+    {"perfev_take", "out", record_out},
+    {"perfev_take", "buffer", aligned_array},
+    {"perfev_take", "len", buffer_length},
     {"perfev_command_spawn", "argv", command_line},
     {"perfev_command_signal", "signal", signal_number},
     {"perfev_command_wait", "timeout_ms", command_timeout},
@@ -603,7 +722,7 @@ static const struct {
     {NULL, "perfev_limits *", limits_out},
     {NULL, "perfev_stats *", stats_out},
     {NULL, "perfev_mem *", mem_out},
-    {NULL, "perfev_count *", count_array},
+    {NULL, "perfev_count *", aligned_array},
     {NULL, "perfev_record_fn", record_callback},
     {NULL, "perfev_span_fn", span_callback},
     {NULL, "perfev_pmu_fn", pmu_callback},

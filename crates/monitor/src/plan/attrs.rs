@@ -185,7 +185,7 @@ impl<'a> Setup<'a> {
         if attr.rate == 0 {
             return;
         }
-        add_requested_fields(attr, self.options);
+        add_requested_fields(attr, self.options, is_raw);
         // Newer kernels demand the right to see the kernel for any call chain without this.
         let chain_is_callers = is_raw && part.attr.sample_type & PERFEV_SAMPLE_CALLCHAIN != 0;
         if attr.sample_type & PERFEV_SAMPLE_CALLCHAIN != 0
@@ -278,13 +278,15 @@ fn choose_clock(options: &Options, events: &[Event]) -> Option<i32> {
 }
 
 /// Adds the options' fields. Four of them have a setting: the attr's own wins, then the options', then a default.
-fn add_requested_fields(attr: &mut Attr, options: &Options) {
+fn add_requested_fields(attr: &mut Attr, options: &Options, is_raw: bool) {
     let mut fields = attr.sample_type | options.sample.bits();
+    // In a caller's own attr, a setting of 0 means 0.
+    let takes_default = if is_raw { options.sample.bits() } else { fields };
     let mut setting = |field: u64, own: u64, given: u64, default: u64| {
         if given != 0 {
             fields |= field;
         }
-        let default = if fields & field != 0 { default } else { 0 };
+        let default = if takes_default & field != 0 { default } else { 0 };
         [own, given, default].into_iter().find(|&value| value != 0).unwrap_or(0)
     };
     attr.branch_sample_type =

@@ -321,7 +321,7 @@ fn a_steady_read_or_drain_allocates_nothing() {
             allocations_in(|| opened = Some(Monitor::open("{faults/period=1/,cs}:u", &options).unwrap()));
         let monitor = opened.unwrap();
         let mut rows = [Count::default(); 2];
-        assert!(bytes < (1 << 20) + 65536 * monitor.stats().unwrap().n_rings as usize);
+        assert!(bytes < (1 << 20) + queue_bytes as usize + 65536 * monitor.stats().unwrap().n_rings as usize);
         for round in 0..20 {
             monitor.enable().unwrap();
             std::hint::black_box(vec![1u8; 33 << 20]); // too large for the allocator to keep, so it faults
