@@ -58,6 +58,8 @@ int library_error(const char *spec);
 const void *present(const void *result);
 const perfev_event *event_at(const perfev_events *events, size_t index);
 int system_error(const char *action, const char *path);
+// The running library's version, as in "1.1.0".
+const char *version_text(void);
 // Says what the open gave up, for each event.
 void put_compromises(perfev_monitor *monitor);
 // Returns status, or EXIT_FAILURE if the output could not be written.

@@ -1,11 +1,14 @@
 // perfev doctor: what this user can measure here, found by trying.
-#include "cli.h"
+#include "verify.h"
 
-static const char HELP[] = "usage: perfev doctor [--json] [--root DIR]\n\n"
-                           "Tries each kind of measurement, and says how to get those that fail.\n\n"
-                           "  -j, --json            one object\n"
-                           "      --root DIR        take sys/ and proc/ from DIR, as in a container\n\n"
-                           "The exit status is 1 if this user can measure nothing at all.\n";
+static const char HELP[] =
+    "usage: perfev doctor [--json] [--root DIR]\n"
+    "       perfev doctor --verify [--json]\n\n"
+    "Tries each kind of measurement, and says how to get those that fail.\n\n"
+    "      --verify          instead, measure workloads whose true counts are known, on each core type\n"
+    "  -j, --json            one object\n"
+    "      --root DIR        take sys/ and proc/ from DIR, as in a container\n\n"
+    "The exit status is 1 if this user can measure nothing at all; with --verify, if a count is wrong.\n";
 
 static const struct {
     const char *key, *title, *events;
@@ -82,10 +85,24 @@ static bool try_one(size_t index, const perfev_host *host, bool json) {
 }
 
 int doctor_main(int argc, char **argv) {
+    enum { OPT_VERIFY = OPT_FIRST_OWN };
+    static const struct option OPTIONS[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"root", required_argument, NULL, OPT_ROOT},
+        {"verify", no_argument, NULL, OPT_VERIFY},
+        {0},
+    };
     listing pmus = {0};
-    perfev_host host;
-    parse_json_and_root(argc, argv, HELP, &pmus.json, &host);
+    perfev_host host = {.size = sizeof host};
+    bool verifies = false;
+    for (int option; (option = next_option(argc, argv, "j", OPTIONS, HELP)) != -1;) {
+        if (option == OPT_ROOT) host.root = optarg;
+        pmus.json |= option == 'j';
+        verifies |= option == OPT_VERIFY;
+    }
     if (optind < argc) usage_error("doctor takes no argument", argv[optind]);
+    if (verifies && host.root) usage_error("--verify measures this machine, so it excludes --root", NULL);
+    if (verifies) return !verify_machine(pmus.json);
     perfev_limits limits = {.size = sizeof limits};
     if (perfev_get_limits(&host, &limits) < 0) return library_error(NULL);
     put_limits(&limits, pmus.json);

@@ -32,8 +32,7 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
         return finish_output(stdout, help(stdout, 0));
     if (!strcmp(name, "--version") || !strcmp(name, "version")) {
-        uint32_t version = perfev_version();
-        printf("perfev %u.%u.%u\n", version / 10000, version / 100 % 100, version % 100);
+        printf("perfev %s\n", version_text());
         return finish_output(stdout, 0);
     }
     for (size_t i = 0; i < LENGTH(COMMANDS); i++)

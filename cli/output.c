@@ -120,3 +120,10 @@ const void *present(const void *result) {
 const perfev_event *event_at(const perfev_events *events, size_t index) {
     return present(perfev_events_get(events, index));
 }
+
+const char *version_text(void) {
+    static char text[32];
+    uint32_t version = perfev_version();
+    snprintf(text, sizeof text, "%u.%u.%u", version / 10000, version / 100 % 100, version % 100);
+    return text;
+}

@@ -21,7 +21,7 @@
 namespace perfev {
 // Code that was built with two releases of this header can share a process, though its structs differ in
 // size.
-inline namespace v1_0 {
+inline namespace v1_1 {
 
 // A copy of a perfev_error, which outlives the thread's next failure.
 struct Error {
@@ -89,12 +89,16 @@ Result<T> filled(Call call) {
     return result(outcome, value);
 }
 
-// Asks how many there are, and then for them.
+// Asks how many there are, and then for them. Another thread may add or remove a target in between.
 template <class T, class Call>
 Result<std::vector<T>> listed(Call call) {
+    std::vector<T> items;
     int count = call(nullptr, 0);
-    std::vector<T> items(count > 0 ? static_cast<size_t>(count) : 0);
-    if (count > 0) count = call(items.data(), items.size());
+    while (count > 0 && static_cast<size_t>(count) > items.size()) {
+        items.resize(static_cast<size_t>(count));
+        count = call(items.data(), items.size());
+    }
+    items.resize(count > 0 ? static_cast<size_t>(count) : 0);
     return result(count, std::move(items));
 }
 
@@ -135,7 +139,8 @@ struct Callback {
     template <class... Arguments>
     int call(const Arguments &...arguments) {
         if constexpr (std::is_void_v<decltype(function(arguments...))>) {
-            return function(arguments...), 0;
+            function(arguments...);
+            return 0;
         } else {
             return function(arguments...) ? 1 : 0;
         }
@@ -233,6 +238,12 @@ public:
     static Result<Monitor> open_file(int fd, const perfev_opts &opts = sized<perfev_opts>()) {
         return make<Monitor>([&](auto out) { return perfev_open_file(fd, &opts, out); });
     }
+    static Result<Monitor> adopt(const Events &events, const std::vector<perfev_descriptor> &descriptors,
+                                 const perfev_opts &opts = sized<perfev_opts>()) {
+        return make<Monitor>([&](auto out) {
+            return perfev_adopt(events.get(), descriptors.data(), descriptors.size(), &opts, out);
+        });
+    }
 
     Status enable() const { return detail::status(perfev_enable(get())); }
     Status disable() const { return detail::status(perfev_disable(get())); }
@@ -303,6 +314,20 @@ public:
         return detail::status(perfev_attach_bpf(get(), event, prog_fd));
     }
 
+    Result<std::vector<perfev_descriptor>> descriptors() const {
+        return detail::listed<perfev_descriptor>(
+            [&](perfev_descriptor *out, size_t cap) { return perfev_get_descriptors(get(), out, cap); });
+    }
+    Status add_target(int32_t tid = 0) const { return detail::status(perfev_add_target(get(), tid)); }
+    Status remove_target(int32_t tid = 0) const { return detail::status(perfev_remove_target(get(), tid)); }
+    // These two are safe in a signal handler, so they give the plain C result.
+    int control(uint32_t event, int32_t tid, uint32_t what, uint64_t value = 0) const noexcept {
+        return perfev_control(get(), event, tid, what, value);
+    }
+    int take(perfev_record &out, void *buffer, size_t len) const noexcept {
+        return perfev_take(get(), &out, buffer, len);
+    }
+
 private:
     // Owns the subscriber's callback, and points at what that has thrown.
     std::shared_ptr<std::exception_ptr> subscriber_;
@@ -363,7 +388,7 @@ public:
     const char *thread_name(int32_t tid) { return perfev_report_thread_name(get(), tid); }
 };
 
-} // namespace v1_0
+} // namespace v1_1
 } // namespace perfev
 
 #endif

@@ -34,7 +34,7 @@ fn open(events: Events, set_options: impl FnOnce(&mut Options)) -> Option<(Monit
     let mut options = Options::default();
     options.ring_bytes = 4096;
     set_options(&mut options);
-    let kernel = Fake::new(|_, _| Ok(()));
+    let kernel = Fake::unchecked();
     Some((Monitor::open_list(Descriptors::new(kernel.clone()), events, &options).ok()?, kernel))
 }
 

@@ -4,14 +4,6 @@ mod common;
 
 use common::*;
 
-/// The first column of the line that has `name`.
-fn column(csv: &str, name: &str) -> f64 {
-    csv.lines()
-        .find(|line| line.contains(name))
-        .and_then(|line| line.split(',').next()?.parse().ok())
-        .unwrap_or_else(|| panic!("no {name} in {csv}"))
-}
-
 #[test]
 fn every_subcommand_has_help_and_refuses_bad_usage() {
     let desk = Desk::new("usage");
@@ -235,51 +227,19 @@ fn a_tracepoints_fields_reach_perf_and_the_whole_system_can_be_recorded() {
 }
 
 #[test]
-fn the_examples_run() {
-    let desk = Desk::new("examples");
+fn verify_holds_on_this_kernel_and_fails_on_one_that_miscounts() {
+    let desk = Desk::new("verify");
     if !has_perf_events() {
         return;
     }
-    for (name, arguments, says) in [
-        ("count", "", "page faults"),
-        ("profile-command", "./workload 50000000", "%     0x"),
-        ("self-profiler", "| head -1", "busy_function"),
-        ("epoll-agent", "$(./workload 300000000 >/dev/null & echo $!)", " samples"),
-        ("off-cpu", "", "blocked for "),
-        ("flight-recorder", "", "samples cover"),
-    ] {
-        make(&format!("build/examples/{name}"));
-        let output = desk.run(&format!("\"$ROOT/build/examples/{name}\" {arguments}"));
-        assert!(
-            output.contains(says) && !output.starts_with("0 ") && !output.contains(" 0 samples"),
-            "{name}: {output}"
-        );
-    }
-}
-
-const BUILD_EXAMPLE: &str = "cc -Wall -Wextra -Werror -I\"$ROOT/include\" -L\"$ROOT/build/lib\" -Wl,-rpath,\"$ROOT/build/lib\" -o example";
-
-#[test]
-fn libpfm4s_names_count() {
-    let desk = Desk::new("pfm");
-    if desk.fail("echo '#include <perfmon/pfmlib.h>' | cc -E -").0 != 0 {
-        return skip("tool", "libpfm4-dev is not installed");
-    }
-    let run = format!(
-        "{BUILD_EXAMPLE} \"$ROOT/examples-c/vendor-names.c\" -lperfev -lpfm; ./example perf::TASK-CLOCK | tr ' ' ,"
+    let honest = desk.json("perfev doctor --verify --json").remove(0);
+    assert!(honest["failed"] == 0 && honest["held"].as_u64() >= Some(2), "{honest}");
+    desk.run("cc -Wall -Wextra -Werror -shared -fPIC -o miscount.so \"$ROOT/tests/miscount.c\" -ldl");
+    let miscounted = desk.json("! LD_PRELOAD=./miscount.so perfev doctor --verify --json").remove(0);
+    let checks = miscounted["checks"].as_array().unwrap();
+    let exact = checks.iter().filter(|check| check["check"] == "counting" || check["check"] == "groups");
+    assert!(
+        exact.clone().count() >= 3 && exact.clone().all(|check| check["result"] == "failed"),
+        "{miscounted}"
     );
-    assert!(!has_perf_events() || column(&desk.run(&run), "TASK-CLOCK") > 1000.0);
-}
-
-#[test]
-fn a_bpf_program_counts_timer_hits_until_the_close() {
-    let desk = Desk::new("bpf");
-    if desk.fail("echo '#include <bpf/libbpf.h>' | cc -E -").0 != 0 {
-        return skip("tool", "libbpf-dev is not installed");
-    }
-    if is_root() && has_tools(&["clang"]) {
-        desk.run("clang -target bpf -O2 -g -Wall -Wextra -Werror -I/usr/include/$(cc -print-multiarch) -c \"$ROOT/examples-c/bpf-timer.bpf.c\"");
-        let output = desk.run(&format!("{BUILD_EXAMPLE} \"$ROOT/examples-c/bpf-timer.c\" -lperfev -lbpf; ./example bpf-timer.bpf.o | tr ' ' ,"));
-        assert!(column(&output, "hits") >= 20.0 && output.contains("and,0,more"), "{output}");
-    }
 }

@@ -2,10 +2,11 @@
 #include "check.h"
 #include <linux/hw_breakpoint.h>
 
-volatile uint64_t watched[2];
+// Arm watches aligned words of 8 bytes, so each has its own.
+__attribute__((aligned(8))) volatile uint32_t watched[2][2];
 
 __attribute__((noinline, no_sanitize("address", "thread"))) void write_watched(int which, int count) {
-    for (int i = 0; i < count; i++) *(volatile uint32_t *)&watched[which] = 1;
+    for (int i = 0; i < count; i++) watched[which][0] = 1;
 }
 
 int bare_open(const struct perf_event_attr *attr, int tid, int cpu, int leader) {

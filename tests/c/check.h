@@ -136,7 +136,7 @@ void wake_threads(void);
 // ---- breakpoints.c ----
 
 // Breakpoints on these count n writes as exactly n events, whatever else the thread does.
-extern volatile uint64_t watched[2];
+extern volatile uint32_t watched[2][2];
 void write_watched(int which, int count);
 // The event string for a breakpoint on one of them, with terms such as "/period=1/". It skips without
 // breakpoints.

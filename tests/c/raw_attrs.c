@@ -45,13 +45,13 @@ TEST(a_kept_attr_wins_over_the_options_or_fails_the_open) {
     struct perf_event_attr attrs[] = {watch_attr(0, 1), watch_attr(1, 0)};
     attrs[0].sample_type = PERF_SAMPLE_TID;
     attrs[0].inherit = attrs[0].use_clockid = attrs[0].wakeup_events = 1;
-    attrs[0].clockid = CLOCK_REALTIME;
+    attrs[0].clockid = CLOCK_MONOTONIC_RAW;
     OK(perfev_open_events(list_of(attrs, 2),
                           OPTS(.flags = PERFEV_KEEP_ATTR, .period = 5, .sample = PERFEV_SAMPLE_ADDR),
                           &monitor));
     CHECK(opened(0)->sample_type == (PERF_SAMPLE_TID | PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME));
-    CHECK(opened(0)->wakeup_events == 1 && !opened(0)->watermark && !opened(1)->sample_period &&
-          !opened(1)->inherit);
+    CHECK(opened(0)->clockid == CLOCK_MONOTONIC_RAW && opened(0)->wakeup_events == 1 &&
+          !opened(0)->watermark && !opened(1)->sample_period && !opened(1)->inherit);
     OK(perfev_enable(monitor));
     worker late;
     start_worker(&late);
@@ -61,7 +61,7 @@ TEST(a_kept_attr_wins_over_the_options_or_fails_the_open) {
     tally seen = {0};
     drain_all(monitor, tally_record, &seen);
     CHECK(seen.samples == 30 && total_of(monitor, 1).value == 100 && !perfev_close(monitor));
-    BETWEEN(seen.last_time / 1000000000, time(NULL) - 300, time(NULL) + 1);
+
     FAILS(open_attr(attrs[0], OPTS(.flags = PERFEV_KEEP_ATTR, .clock = PERFEV_CLOCK_MONOTONIC)), ARGUMENT,
           "clock");
     FAILS(open_attr(attrs[0], OPTS(.flags = PERFEV_KEEP_ATTR | PERFEV_OVERWRITE)), ARGUMENT,

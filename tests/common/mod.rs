@@ -149,3 +149,11 @@ impl Drop for Desk {
         }
     }
 }
+
+/// The first column of the line that has `name`.
+pub fn column(csv: &str, name: &str) -> f64 {
+    csv.lines()
+        .find(|line| line.contains(name))
+        .and_then(|line| line.split(',').next()?.parse().ok())
+        .unwrap_or_else(|| panic!("no {name} in {csv}"))
+}

@@ -73,6 +73,30 @@ static void a_released_monitor_keeps_no_subscriber() {
     CHECK(!monitor.get() && again.subscribe([](const perfev_record &) {}));
 }
 
+static void a_thread_takes_its_own_samples_and_another_monitor_adopts_it() {
+    auto opts = perfev::sized<perfev_opts>();
+    opts.period = 10;
+    opts.flags = PERFEV_RING_PER_THREAD;
+    auto monitor = Monitor::open("page-faults:u", opts);
+    CHECK(monitor && monitor->remove_target() && monitor->add_target() &&
+          monitor->add_target().error().code == -EEXIST);
+    CHECK(monitor->control(0, 0, PERFEV_CONTROL_SHOTS, 3) == 0);
+    touch_pages(100);
+    auto record = perfev::sized<perfev_record>();
+    uint64_t buffer[64];
+    int taken = 0;
+    while (monitor->take(record, buffer, sizeof buffer) == 1) taken++;
+    CHECK(taken == 3);
+
+    auto events = perfev::Events::create();
+    auto descriptors = monitor->descriptors();
+    CHECK(events && events->add_attr(nullptr, *monitor->event(0)->parts[0]->attr) &&
+          descriptors->size() == 1);
+    descriptors->at(0).flags = 0;
+    auto adopted = Monitor::adopt(*events, *descriptors);
+    CHECK(adopted && adopted->read()->at(0).value == 30);
+}
+
 static void a_command_gives_its_status() {
     auto command = perfev::Command::spawn({"sh", "-c", "exit 7"});
     CHECK(command && command->start());
@@ -108,6 +132,7 @@ int main() {
     a_lambda_sees_every_sample_and_can_stop();
     a_recording_replays_into_a_report();
     a_released_monitor_keeps_no_subscriber();
+    a_thread_takes_its_own_samples_and_another_monitor_adopts_it();
     a_command_gives_its_status();
     a_callback_s_exception_is_thrown_again();
 }

@@ -238,7 +238,7 @@ impl Dsos {
         let Some(features) = &self.features else { return true };
         let recorded_id = self.listed_build_id(KERNEL_NAME.as_bytes());
         if recorded_id.is_empty() {
-            let [_, release, _] = process::system_names();
+            let release = process::system_names().release;
             return features.text(PERFEV_FEATURE_OSRELEASE) == Some(release);
         }
         same_build(&recorded_id, elf::kernel_build_id(&self.host).as_deref())

@@ -76,13 +76,27 @@ fn text(chars: &[c_char]) -> String {
     CStr::from_bytes_until_nul(&bytes).map(|text| text.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-/// The host name, the kernel's release, and the architecture. They are empty if `uname` fails.
-pub fn system_names() -> [String; 3] {
+/// What `uname` says. The names are empty if it fails.
+pub struct SystemNames {
+    /// The machine's name.
+    pub host_name: String,
+    /// The kernel's release.
+    pub release: String,
+    /// Such as `x86_64`.
+    pub architecture: String,
+}
+
+/// The names of this machine and its kernel.
+pub fn system_names() -> SystemNames {
     // SAFETY: zeros are a valid `utsname`.
     let mut names: libc::utsname = unsafe { std::mem::zeroed() };
     // SAFETY: `names` outlives the call.
     unsafe { libc::uname(&raw mut names) };
-    [text(&names.nodename), text(&names.release), text(&names.machine)]
+    SystemNames {
+        host_name: text(&names.nodename),
+        release: text(&names.release),
+        architecture: text(&names.machine),
+    }
 }
 
 /// A copy of the C string at an address of this process. As for a system call, a bad address gives EFAULT.

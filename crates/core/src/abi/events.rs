@@ -67,7 +67,8 @@ pub const PERFEV_EVENT_OLD_KERNEL: u64 = 1u64 << 38;
 pub const PERFEV_EVENT_UNSURE_THREADS: u64 = 1u64 << 39;
 /// Since 1.1. The open replaced something that your own attr had set. PERFEV_KEEP_ATTR keeps it, or fails.
 pub const PERFEV_EVENT_ATTR_CHANGED: u64 = 1u64 << 40;
-/// Since 1.1. A core type lacks it, so it counts on the others only. PERFEV_EVENT_SOME_CPUS is set too.
+/// Since 1.1. A core type lacks it, or where sysfs is hidden may lack it, so it counts on the others only.
+/// PERFEV_EVENT_SOME_CPUS is set too.
 pub const PERFEV_EVENT_SOME_CORES: u64 = 1u64 << 41;
 /// Every compromise, those of later releases included.
 pub const PERFEV_EVENT_COMPROMISES: u64 = 4294967295u64 << 32;

@@ -10,7 +10,7 @@ use perfev_core::abi::{
 };
 use perfev_events::Events;
 use perfev_events::host::{Host, Node};
-use perfev_sys::process;
+use perfev_sys::process::{self, SystemNames};
 use zerocopy::IntoBytes;
 
 /// With the smallest blocks, of 128 MiB, this many are 128 TiB.
@@ -19,7 +19,7 @@ const MAX_MEMORY_BLOCKS: u32 = 1 << 20;
 /// The features that describe the machine of a live monitor.
 pub fn of(events: &Events) -> FeatureSections {
     let host = &events.host;
-    let [host_name, release, architecture] = process::system_names();
+    let SystemNames { host_name, release, architecture } = process::system_names();
     let model = host.keyed_value("/proc/cpuinfo", "model name").unwrap_or_else(|| architecture.clone());
     let possible_cpus = host.present_cpus().as_slice().last().map_or(1, |last| last + 1);
     let online_cpus = host.online_cpus().as_slice().len();

@@ -79,3 +79,11 @@ fn mobile_system(host: &Host) -> Option<&'static str> {
         None
     }
 }
+
+/// See [`Host::kernel_version`].
+pub fn kernel_version(host: &Host) -> (u32, u32) {
+    let described = host.root.as_ref().and_then(|_| host.value("/proc/sys/kernel/osrelease"));
+    let release = described.unwrap_or_else(|| process::system_names().release);
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}

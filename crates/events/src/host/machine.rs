@@ -113,6 +113,11 @@ impl Host {
         Pmu::read(self, name)
     }
 
+    /// The kernel's major and minor version. Distributions backport features, so it must never refuse anything.
+    pub fn kernel_version(&self) -> (u32, u32) {
+        limits::kernel_version(self)
+    }
+
     /// `perf_event_max_sample_rate`.
     pub fn max_freq(&self) -> Option<u64> {
         limits::sysctl(self, "max_sample_rate")

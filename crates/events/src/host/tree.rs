@@ -1,6 +1,8 @@
 //! Fake machines for tests: small sysfs trees in temporary folders.
 
 use super::machine::Host;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -51,6 +53,19 @@ pub const HYBRID: &str = "
     msr/events/tsc event=0x00
 ";
 
+/// What a process may do in the folder of PMUs, by its SELinux domain.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sysfs {
+    /// Everything.
+    Readable,
+    /// Android's `shell` lists folders, and may look at no file.
+    ListsOnly,
+    /// OpenHarmony's `hiperf` reads files, and may list no folder.
+    FilesOnly,
+    /// Android's `runas_app` does neither.
+    Hidden,
+}
+
 /// A machine's files in a temporary folder, which is removed when this is dropped.
 pub struct Tree {
     root: PathBuf,
@@ -69,7 +84,7 @@ impl Tree {
 
     /// Adds or replaces files, one `path content` a line. A relative path starts at the folder of PMUs.
     pub fn write(&self, files: &str) {
-        for (path, content) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
+        for (path, content) in files.lines().filter_map(|line| line.trim_start().split_once(' ')) {
             let path = match path.strip_prefix('/') {
                 Some(from_root) => self.root.join(from_root),
                 None => self.root.join(PMUS).join(path),
@@ -82,6 +97,24 @@ impl Tree {
         }
     }
 
+    /// Sets the folders' modes, which bind root only under `WithoutFileRights`.
+    pub fn restrict(&self, access: Sysfs) {
+        let (of_all, of_each) = match access {
+            Sysfs::Readable => (0o755, 0o755),
+            Sysfs::ListsOnly => (0o555, 0o444),
+            Sysfs::FilesOnly => (0o111, 0o111),
+            Sysfs::Hidden => (0, 0),
+        };
+        let set_mode = |folder: PathBuf, mode: u32| {
+            std::fs::set_permissions(folder, Permissions::from_mode(mode)).unwrap()
+        };
+        set_mode(self.root.join(PMUS), 0o755);
+        for pmu in std::fs::read_dir(self.root.join(PMUS)).unwrap() {
+            set_mode(pmu.unwrap().path(), of_each);
+        }
+        set_mode(self.root.join(PMUS), of_all);
+    }
+
     /// The machine that has these files.
     pub fn host(&self) -> Host {
         Host { root: Some(self.root.clone()), ..Host::default() }
@@ -90,6 +123,7 @@ impl Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
+        self.restrict(Sysfs::Readable);
         std::fs::remove_dir_all(&self.root).unwrap();
     }
 }

@@ -21,6 +21,8 @@ pub enum Coverage {
     /// Wherever it runs.
     #[default]
     All,
+    /// Wherever it runs, but in a group that may fit the counters of only some core types.
+    Uneven,
     /// On those that were online at the open. A core type without any was left out.
     Online,
     /// On some only, as `PERFEV_EVENT_SOME_CPUS` tells the caller.
@@ -154,7 +156,13 @@ impl ScalingSet<'_> {
         if has_gap && !self.is_level && self.times_are_comparable && self.cpu_times().next().is_some() {
             return self.scale_each(each);
         }
-        if has_gap && !self.is_level && self.coverage == Coverage::All {
+        // Where a group never ran, the thread may still have, and at another rate.
+        let has_one_rate = match self.coverage {
+            Coverage::All => true,
+            Coverage::Uneven => self.cells.iter().all(|cell| self.counter(cell).now.running != 0),
+            Coverage::Online | Coverage::Some => false,
+        };
+        if has_gap && !self.is_level && has_one_rate {
             return self.scale_together(times, each);
         }
         for (index, cell) in self.cells.iter().enumerate() {

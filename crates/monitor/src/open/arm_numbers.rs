@@ -15,12 +15,15 @@ const COMMON: [RangeInclusive<u64>; 2] = [0x1..=0x3f, 0x4000..=0x403f];
 /// Every kernel has names for these. Another may be missing from a list only because the kernel has no name for it.
 const ALWAYS_NAMED: RangeInclusive<u64> = 0x1..=0x1d;
 
+/// The architecture demands these of every core: L1D refills and accesses, instructions, cycles, and branches.
+const REQUIRED: [u64; 6] = [0x3, 0x4, 0x8, 0x10, 0x11, 0x12];
+
 /// The common event that a part asks for by its number, if it does.
 fn common_number(part: &Part) -> Option<u64> {
-    let is_pmuv3 =
-        part.kind == PmuKind::Core && (part.pmu.starts_with("armv8") || part.pmu.starts_with("armv9"));
+    let is_pmuv3 = part.pmu.starts_with("armv8") || part.pmu.starts_with("armv9") || part.needs_cpu;
     let number = part.attr.config & 0xffff;
-    (is_pmuv3 && !part.attr.is_generic_hardware() && COMMON.iter().any(|range| range.contains(&number)))
+    let is_common = COMMON.iter().any(|range| range.contains(&number)) && !REQUIRED.contains(&number);
+    (part.kind == PmuKind::Core && is_pmuv3 && !part.attr.is_generic_hardware() && is_common)
         .then_some(number)
 }
 
@@ -30,6 +33,15 @@ pub fn leave_out_unimplemented(events: &mut [Event], host: &Host) {
     let mut lists: BTreeMap<String, Vec<u64>> = BTreeMap::new();
     for event in events {
         let Some(number) = event.parts.iter().find_map(common_number) else { continue };
+        if event.parts.iter().any(|part| part.needs_cpu) {
+            if host.has_arm_cores() {
+                let note =
+                    "sysfs is hidden, so nothing tells whether each core has it: one that lacks it counts 0";
+                event.flags |= PERFEV_EVENT_SOME_CPUS;
+                event.compromise(PERFEV_EVENT_SOME_CORES, note);
+            }
+            continue;
+        }
         for part in &event.parts {
             lists
                 .entry(part.pmu.clone())

@@ -54,7 +54,23 @@ pub fn classify(
             coverages[index] = Coverage::Online;
         }
     }
+    for plan in plans.iter().filter(|plan| {
+        plan.members.len() > 1 && plan.members.iter().any(|member| differs_by_cpu(events, member))
+    }) {
+        for member in &plan.members {
+            if coverages[member.event] == Coverage::All {
+                coverages[member.event] = Coverage::Uneven;
+            }
+        }
+    }
     Ok(coverages)
+}
+
+/// Whether a member's event is on several core types, or may be.
+fn differs_by_cpu(events: &[Event], member: &Member) -> bool {
+    let parts = &events[member.event].parts;
+    parts[member.part].needs_cpu
+        || parts.iter().any(|part| part.pmu != parts[member.part].pmu && !part.auxiliary)
 }
 
 /// Whether the events' own times cannot tell how much multiplexing took on each core type.
@@ -62,16 +78,11 @@ fn needs_cpu_times(events: &[Event], coverages: &[Coverage], plans: &[KernelGrou
     let hardware = || plans.iter().filter(|plan| plan.needs_counter);
     let members = || hardware().flat_map(|plan| &plan.members);
     // Core types count at different rates, so they need a factor each. One group never multiplexes with itself.
-    let differs_by_cpu = |member: &Member| {
-        let parts = &events[member.event].parts;
-        parts[member.part].needs_cpu
-            || parts.iter().any(|part| part.pmu != parts[member.part].pmu && !part.auxiliary)
-    };
     let leader_of = |plan: &KernelGroup| events[plan.leader().event].leader;
     let first_leader = hardware().next().map(leader_of);
     let has_rival_groups = hardware().any(|plan| Some(leader_of(plan)) != first_leader);
     members().any(|member| coverages[member.event] == Coverage::Some)
-        || has_rival_groups && members().any(differs_by_cpu)
+        || has_rival_groups && members().any(|member| differs_by_cpu(events, member))
 }
 
 /// Opens a dummy for each thread on each CPU, if the events need that. They come last, so that they are enabled

@@ -11,17 +11,17 @@ use perfev_core::abi::{
     PERFEV_EVENT_OLD_KERNEL, PERFEV_EVENT_RATE_LOWERED, PERFEV_EVENT_SOME_CORES, PERFEV_EVENT_SOME_CPUS,
     PERFEV_EVENT_SUBSTITUTED, PERFEV_EVENT_UNGROUPED, PERFEV_EVENT_USER_ONLY, PERFEV_EVENT_WEAK_GROUP,
     PERFEV_REASON_ABSENT_EVENT, PERFEV_REASON_FD_LIMIT, PERFEV_REASON_GROUP, PERFEV_REASON_NO_MEMORY,
-    PERFEV_REASON_NO_PMU, PERFEV_REASON_PERMISSION, PERFEV_SAMPLE_CALLCHAIN, PERFEV_SAMPLE_PHYS_ADDR,
-    PERFEV_SAMPLE_WEIGHT_STRUCT,
+    PERFEV_REASON_NO_PMU, PERFEV_REASON_PERMISSION, PERFEV_REASON_TARGET, PERFEV_SAMPLE_CALLCHAIN,
+    PERFEV_SAMPLE_PHYS_ADDR, PERFEV_SAMPLE_WEIGHT_STRUCT,
 };
 use perfev_core::error::{Error, Result};
 use perfev_core::uapi::{
-    Attr, FORMAT_LOST, HW_CPU_CYCLES, SW_CPU_CLOCK, SW_TASK_CLOCK, TYPE_HARDWARE, TYPE_HW_CACHE,
+    Attr, FORMAT_LOST, HW_CPU_CYCLES, SW_CPU_CLOCK, SW_TASK_CLOCK, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW,
     TYPE_SOFTWARE, flag,
 };
-use perfev_events::host::{CpuSet, PmuKind};
+use perfev_events::host::{CpuSet, Host, PmuKind};
 use perfev_events::{Class, Event, Part, substitute_minor_faults};
-use perfev_sys::{PidCpu, process};
+use perfev_sys::PidCpu;
 
 const HIGHEST_PRECISION: u8 = 3;
 /// SPE's `pct_enable`, which like `pa_enable` needs the right to see the kernel.
@@ -48,19 +48,13 @@ pub fn prepare_events(opener: &mut Opener<'_>) {
         let wants_precision = event.has(PERFEV_EVENT_MAX_PRECISION);
         let mut has_other_period = false;
         for part in &mut event.parts {
-            if let Some(period) =
-                part.attr.fixed_period().or(part.is_spe().then_some(0)).filter(|_| !part.attr.has(flag::FREQ))
-            {
-                if part.is_spe() {
-                    let least = pmu_of(part).and_then(|pmu| pmu.least_period()).unwrap_or(256);
-                    part.attr.rate = (period.min(u32::MAX.into()) & !0xff).max(least);
-                } else if part.is_ibs() {
-                    part.attr.rate = (period - period % IBS_PERIOD_STEP).max(IBS_PERIOD_STEP);
-                }
-                has_other_period |= period != 0 && part.attr.rate != period;
-            }
             if part.kind == PmuKind::Core && wants_precision {
                 part.attr.set_precise(HIGHEST_PRECISION);
+            }
+            if !part.attr.has(flag::FREQ) {
+                let period = part.attr.rate;
+                part.attr.rate = real_period(part, host);
+                has_other_period |= period != 0 && part.attr.rate != period;
             }
             // Arm grants access only to an event that asks, and not together with every other option.
             if part.kind == PmuKind::Core
@@ -78,7 +72,7 @@ pub fn prepare_events(opener: &mut Opener<'_>) {
         }
         if matches!(event.class, Class::Memory { .. })
             && event.parts.iter().any(Part::is_ibs)
-            && is_before_linux(6, 1)
+            && host.kernel_version() < (6, 1)
         {
             let note = "before Linux 6.1, IBS does not say what an operation was, so there may be no samples: \
                         use ibs_op// for all operations";
@@ -96,11 +90,25 @@ pub fn prepare_events(opener: &mut Opener<'_>) {
     }
 }
 
-/// Only for what no trial can show. Distributions backport features, so this never refuses anything.
-fn is_before_linux(major: u32, minor: u32) -> bool {
-    let [_, release, _] = process::system_names();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < (major, minor)
+/// The fixed period that the PMU would use without telling.
+fn real_period(part: &Part, host: &Host) -> u64 {
+    /// AMD's `forward_event_to_ibs` takes these numbers, and generic cycles, when they are precise.
+    const CYCLES_AND_MICRO_OPS: [u64; 2] = [0x76, 0xc1];
+    let attr = &part.attr;
+    if part.is_spe() {
+        let least = host.pmu(&part.pmu).ok().flatten().and_then(|pmu| pmu.least_period()).unwrap_or(256);
+        return (attr.rate.min(u32::MAX.into()) & !0xff).max(least);
+    }
+    let ibs_can_count_it = match attr.kind {
+        TYPE_HARDWARE => attr.config == HW_CPU_CYCLES,
+        kind => kind == TYPE_RAW && CYCLES_AND_MICRO_OPS.contains(&attr.config),
+    };
+    let is_forwarded =
+        || attr.precise() != 0 && ibs_can_count_it && matches!(host.pmu("ibs_op"), Ok(Some(_)));
+    if attr.rate != 0 && (part.is_ibs() || is_forwarded()) {
+        return (attr.rate - attr.rate % IBS_PERIOD_STEP).max(IBS_PERIOD_STEP);
+    }
+    attr.rate
 }
 
 fn has_cpus(part: &Part) -> bool {
@@ -366,11 +374,14 @@ fn substitute_clock(event: &mut Event, is_cpu_wide: bool) {
     );
 }
 
-/// Takes minor faults for a memory event whose hardware is absent, or is IBS, which an ordinary user cannot have.
+/// Takes minor faults for a memory event whose hardware is absent, or is IBS, which an ordinary user cannot have,
+/// nor a thread on an old kernel.
 fn substitute_for_memory_event(opener: &mut Opener<'_>, index: usize, error: &Error) -> Result<bool> {
     let event = &mut opener.events[index];
     let is_out_of_reach = matches!(error.reason, PERFEV_REASON_NO_PMU | PERFEV_REASON_ABSENT_EVENT)
-        || error.reason == PERFEV_REASON_PERMISSION && event.parts.iter().any(Part::is_ibs);
+        || matches!(error.reason, PERFEV_REASON_PERMISSION | PERFEV_REASON_TARGET)
+            && error.errno != libc::ESRCH
+            && event.parts.iter().any(Part::is_ibs);
     let may_substitute = opener.options.may_substitute() && !event.has(PERFEV_EVENT_SUBSTITUTED);
     if !is_out_of_reach || !may_substitute || !matches!(event.class, Class::Memory { .. }) {
         return Ok(false);

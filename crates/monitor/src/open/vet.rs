@@ -98,9 +98,10 @@ pub fn check_fit(opener: &Opener<'_>, leader: usize, plan: &KernelGroup) -> std:
     if !opener.events[leader].has(PERFEV_EVENT_WEAK_GROUP) || !plan.needs_counter {
         return Ok(());
     }
+    let Some(&cpu) = plan.cpus_to_open().first() else { return Ok(()) };
     let mut trial = plan.clone();
     trial.members[0].attr.set(flag::ENABLE_ON_EXEC, true);
-    let target = opener.target(opener.threads.first().copied().unwrap_or(0), plan.cpus_to_open()[0]);
+    let target = opener.target(opener.threads.first().copied().unwrap_or(0), cpu);
     match open_group(opener.trials.descriptors, &trial, 0, target) {
         Err(Failure::Kernel(refusal))
             if matches!(*refusal, OpenError { position: 1.., errno: libc::EINVAL, .. }) =>

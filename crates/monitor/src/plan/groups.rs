@@ -5,7 +5,8 @@ use super::cpus::Cpus;
 use super::topdown::is_slots;
 use crate::options::{Flags, Scope};
 use perfev_core::abi::{
-    PERFEV_EVENT_PER_PACKAGE, PERFEV_REASON_GROUP, PERFEV_REASON_TARGET, PERFEV_REASON_UNSUPPORTED,
+    PERFEV_EVENT_PER_PACKAGE, PERFEV_EVENT_SOME_CORES, PERFEV_REASON_GROUP, PERFEV_REASON_TARGET,
+    PERFEV_REASON_UNSUPPORTED,
 };
 use perfev_core::error::{Error, Result, quote};
 use perfev_core::memory;
@@ -131,13 +132,13 @@ pub fn split_group(
     cpus: &Cpus<'_>,
 ) -> Result<Vec<KernelGroup>> {
     let mut planned = Vec::new();
-    for parts in split_by_pmu(events, group)? {
+    for parts in split_by_pmu(events, group, setup.options.scope)? {
         place(&parts, setup, cpus, &mut planned)?;
     }
     planned.retain(|kernel_group| kernel_group.members.iter().any(|member| !member.is_auxiliary));
     for &index in group {
-        if !planned.iter().flat_map(|kernel_group| &kernel_group.members).any(|member| member.event == index)
-        {
+        let placed = planned.iter().filter(|kernel_group| !kernel_group.cpus_to_open().is_empty());
+        if !placed.flat_map(|kernel_group| &kernel_group.members).any(|member| member.event == index) {
             return Err(has_no_cpu(&events[index]).event(index));
         }
     }
@@ -163,13 +164,15 @@ fn has_no_cpu(event: &Event) -> Error {
 
 /// The group's parts, in one list for each core type or uncore box. A software member joins each core type's,
 /// since each covers a share of the time, but only the first box's.
-fn split_by_pmu<'a>(events: &'a [Event], group: &[usize]) -> Result<Vec<Vec<PartRef<'a>>>> {
+fn split_by_pmu<'a>(events: &'a [Event], group: &[usize], scope: Scope) -> Result<Vec<Vec<PartRef<'a>>>> {
     let mut all = Vec::new();
     for &event_index in group {
         let event = &events[event_index];
         for (part_index, part) in event.parts.iter().enumerate() {
             // Intel registers a core type even if none of its CPUs is online, and then answers ENOMEM.
-            if !part.cpus.as_ref().is_some_and(CpuSet::is_empty) {
+            let may_come_online =
+                scope.is_cpu_wide() && part.kind == PmuKind::Core && !event.has(PERFEV_EVENT_SOME_CORES);
+            if may_come_online || !part.cpus.as_ref().is_some_and(CpuSet::is_empty) {
                 memory::push(&mut all, PartRef { event_index, part_index, event, part }, WHAT)?;
             }
         }
@@ -266,6 +269,18 @@ fn place(
     };
     let is_same_subset = |a: i32, b: i32| parts.iter().all(|member| member.is_on(a) == member.is_on(b));
     let mut left = narrow_to_representatives(cpus.in_scope().filtered(is_covered), parts, cpus);
+    // A core type without a CPU in scope keeps its plan, for when one is added or comes online.
+    if let Some(core) = hardware().find(|member| member.part.kind == PmuKind::Core)
+        && options.scope.is_cpu_wide()
+        && left.is_empty()
+    {
+        let group = kernel_group(parts, |_| true, setup)?;
+        planned.push(KernelGroup {
+            cpus: Some(CpuSet::default()),
+            pmu_cpus: core.part.cpus.clone(),
+            ..group
+        });
+    }
     while let Some(&first) = left.as_slice().first() {
         let mut group = kernel_group(parts, |member| member.is_on(first), setup)?;
         group.cpus = Some(left.filtered(|cpu| is_same_subset(cpu, first)));

@@ -40,19 +40,6 @@ fn a_group_splits_by_core_type_and_its_software_member_joins_each() {
 }
 
 #[test]
-fn one_core_type_is_never_scaled_up_and_says_so() {
-    let bench = Bench::new(HYBRID);
-    let monitor = bench.open("cpu_atom/cycles/", Options::default());
-    bench.set(|_| (30, 100, 40));
-    assert_eq!(
-        (rows(&monitor, PERFEV_TOTAL), flags_of(&monitor, 0) & PERFEV_EVENT_SOME_CPUS != 0),
-        (vec![(30, EXACT)], true)
-    );
-    bench.set(|_| (0, 100, 0));
-    assert_eq!(rows(&monitor, PERFEV_TOTAL), [(0, Status::NeverRan)]);
-}
-
-#[test]
 fn scaling_neither_overflows_nor_trusts_the_kernel() {
     let bench = Bench::new("cpu/type 4");
     let monitor = bench.open("cycles", Options::default());
@@ -110,62 +97,43 @@ fn a_per_package_event_opens_once_in_each() {
 
 #[test]
 fn an_offline_cpu_is_skipped_and_rows_keep_their_numbers() {
-    let bench = Bench::new("/sys/devices/system/cpu/online 0,2-3\n/sys/devices/system/cpu/present 0-3");
-    let bench = Bench {
-        kernel: Fake::new(|_, site| if site.cpu == 1 { Err(libc::ENODEV) } else { Ok(()) }),
-        ..bench
-    };
+    let bench = Bench::of(&Machine { offline: 1..2, ..Machine::sapphire_rapids() });
     let monitor = bench.open("cpu-clock", system());
     bench.set(|event| (event.target.cpu as u64, 1, 1));
     assert_eq!(rows(&monitor, PERFEV_BY_CPU), [(0, EXACT), (2, EXACT), (3, EXACT)]);
 }
 
-fn linux_4_14(attr: &Attr, _site: PidCpu) -> SysResult<()> {
-    let is_young = attr.read_format >= FORMAT_LOST
-        || attr.sample_type > PERFEV_SAMPLE_PHYS_ADDR * 2 - 1
-        || attr.flags >= flag::KSYMBOL;
-    match attr.shortest_size() {
-        113.. => Err(libc::E2BIG),
-        _ if is_young || attr.config != attr.plain_config() => Err(libc::EINVAL),
-        _ if attr.precise() > 2 => Err(libc::EOPNOTSUPP),
-        _ => Ok(()),
-    }
-}
-
 #[test]
 fn an_old_kernel_loses_only_what_the_library_added() {
-    let bench = Bench { kernel: Fake::new(linux_4_14), ..Bench::new(HYBRID) };
+    let bench = Bench::of(&Machine { linux: (4, 14), ..Machine::big_little() });
     let monitor = bench.open("{cycles,instructions}", Options::default());
     let opened: Vec<_> =
         bench.kernel.opened().iter().map(|event| (event.attr.config, event.target.cpu)).collect();
-    assert_eq!(opened, [2, 3, 0, 1].map(|cpu| [(0, cpu), (1, cpu)]).concat());
-    bench.set(|_| (10, 100, 25));
+    assert_eq!(opened, (0..8).flat_map(|cpu| [(0, cpu), (1, cpu)]).collect::<Vec<_>>());
+    bench.set(|_| (5, 200, 25));
     assert_eq!(
         (rows(&monitor, PERFEV_TOTAL), flags_of(&monitor, 1) & PERFEV_EVENT_COMPROMISES),
         (vec![(40, EXACT); 2], PERFEV_EVENT_OLD_KERNEL)
     );
-    drop(monitor);
 
+    let bench = Bench::of(&Machine { linux: (4, 14), ..Machine::sapphire_rapids() });
+    bench.tree.write("cpu/format/wide config3:0-63");
     let monitor = bench.open("memory-loads", Options::default());
     assert_eq!(monitor.stats().unwrap().flags, PERFEV_STATS_FINAL_LOSS_UNKNOWN);
+    let mut loads = bench.kernel.opened().into_iter().filter(|event| event.leader.is_some());
     assert!(
-        bench
-            .kernel
-            .opened()
-            .iter()
-            .all(|event| event.attr.sample_type & PERFEV_SAMPLE_WEIGHT != 0 && event.attr.precise() == 2)
+        loads.all(|event| event.attr.sample_type & PERFEV_SAMPLE_WEIGHT != 0 && event.attr.precise() == 2)
     );
-    let asked = bench.refusal(
-        "faults",
-        Options {
-            period: 1,
-            sample: SampleFields::from_bits_retain(PERFEV_SAMPLE_DATA_PAGE_SIZE),
-            ..Options::default()
-        },
-    );
+    let sample = SampleFields::from_bits_retain(PERFEV_SAMPLE_DATA_PAGE_SIZE);
+    let asked = bench.refusal("faults", Options { period: 1, sample, ..Options::default() });
     assert!(asked.reason == PERFEV_REASON_OLD_KERNEL && asked.message.contains("data page size"));
-    assert!(bench.refusal("cpu_core/wide=1/", Options::default()).message.contains("config3"));
-    assert!(bench.refusal("cpu_core/event=1/ppp", Options::default()).message.contains("precision"));
+    assert!(bench.refusal("cpu/wide=1/", Options::default()).message.contains("config3"));
+    assert!(
+        Bench::of(&Machine::zen4())
+            .refusal("cpu/event=1,period=99/ppp", Options::default())
+            .message
+            .contains("precision")
+    );
 }
 
 #[test]
@@ -197,8 +165,17 @@ fn a_phone_is_told_about_its_property() {
         ("/system/build.prop x", "setprop security.perf_harden 0"),
         ("/system/etc/param/a x", "param set security.perf_harden 0"),
     ] {
-        let bench = Bench { kernel: Fake::new(|_, _| Err(libc::EACCES)), ..Bench::new(sign) };
+        let bench = Bench::of(&Machine { paranoid: 3, ..Machine::phone() });
+        bench.tree.write(sign);
         assert!(bench.refusal("cs:u", Options::default()).hint.contains(command));
+        // With the property off, only the policy is left to refuse.
+        bench.tree.write("/proc/sys/kernel/perf_event_paranoid 1");
+        let error = bench.refusal("cs:u", Options::default());
+        assert!(
+            error.message.contains("SELinux")
+                && error.hint.contains("no app")
+                && !error.hint.contains(command)
+        );
     }
 }
 

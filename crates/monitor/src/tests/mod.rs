@@ -1,21 +1,23 @@
 //! Monitors on made-up machines and kernels.
 
 mod counts;
+mod drivers;
 mod faults;
 mod files;
+mod honesty;
 mod streams;
 mod trace;
 
 use crate::drain::pass;
 use crate::{Clock, Drained, Error, Flags, Monitor, Options, ReadBy, Result, SampleFields, Scope};
 use ::perfev_events::Events;
-use ::perfev_events::host::tree::{HYBRID, Tree};
+use ::perfev_events::host::tree::{HYBRID, Sysfs, Tree};
 use perfev_core::abi::*;
 use perfev_core::uapi::*;
 use perfev_core::{Count, Reading, Status};
 use perfev_data::record::{header, pair};
+use perfev_sys::Descriptors;
 use perfev_sys::fake::*;
-use perfev_sys::{Descriptors, PidCpu, SysResult};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +29,11 @@ struct Bench {
 
 impl Bench {
     fn new(files: &str) -> Self {
-        Self { tree: Tree::new(files), kernel: Fake::new(|_, _| Ok(())) }
+        Self { tree: Tree::new(files), kernel: Fake::unchecked() }
+    }
+
+    fn of(machine: &Machine) -> Self {
+        Self { tree: Tree::new(&machine.files()), kernel: Fake::of(machine) }
     }
 
     fn try_open(&self, spec: &str, options: Options) -> Result<Monitor> {
@@ -61,7 +67,7 @@ fn system() -> Options {
 
 /// Each row's value and status.
 fn rows(monitor: &Monitor, by: u32) -> Vec<(u64, Status)> {
-    let mut rows = [Count::default(); 64];
+    let mut rows = [Count::default(); 128];
     let count = monitor.read(ReadBy::from_bits_retain(by), &mut rows).unwrap();
     rows[..count].iter().map(|row| (row.value, row.status)).collect()
 }

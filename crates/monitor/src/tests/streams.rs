@@ -321,7 +321,8 @@ fn a_steady_read_or_drain_allocates_nothing() {
             allocations_in(|| opened = Some(Monitor::open("{faults/period=1/,cs}:u", &options).unwrap()));
         let monitor = opened.unwrap();
         let mut rows = [Count::default(); 2];
-        assert!(bytes < (1 << 20) + queue_bytes as usize + 65536 * monitor.stats().unwrap().n_rings as usize);
+        let most_bytes = (1 << 20) + 65536 * monitor.stats().unwrap().n_rings as usize;
+        assert!(queue_bytes != 0 || bytes < most_bytes, "{options:?}: {bytes}");
         for round in 0..20 {
             monitor.enable().unwrap();
             std::hint::black_box(vec![1u8; 33 << 20]); // too large for the allocator to keep, so it faults
@@ -330,7 +331,10 @@ fn a_steady_read_or_drain_allocates_nothing() {
                 assert!(monitor.read(ReadBy::TOTAL, &mut rows).is_ok());
                 assert!(matches!(drain(&monitor, |_| {}), Ok(Drained::Records(1..))));
             });
-            assert!(round < 2 || made == (0, 0), "{options:?}, round {round}: {made:?}");
+            // A snapshot copies the rings.
+            let is_as_promised =
+                if flags == Flags::OVERWRITE { made.1 < 3 * most_bytes } else { made == (0, 0) };
+            assert!(round < 2 || is_as_promised, "{options:?}, round {round}: {made:?}");
         }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! Its events are real eventfds and its rings are real memory, so the code under test is the code that ships.
 
+use super::drivers::{Accepted, Request, Sibling};
+use super::machine::Machine;
+use super::schedule::{self, Stay};
 use crate::errno::SysResult;
 use crate::kernel::{Helper, Ioctl, Kernel, PidCpu};
 use crate::linux::Linux;
@@ -37,6 +40,8 @@ pub struct FakeEvent {
     pub leader: Option<RawFd>,
     /// Its id. A later event has a higher one.
     pub id: u64,
+    /// What its driver made of it.
+    pub accepted: Accepted,
     /// What a read gives.
     pub reading: Reading,
     /// Whether an ioctl has enabled it, and none has disabled it since.
@@ -97,19 +102,53 @@ fn copy_to_ring(mapping: &WritableMapping, ring_start: usize, position: u64, byt
     }
 }
 
-/// Decides whether an open succeeds, and with which errno it fails.
-type OpenCheck = Box<dyn Fn(&Attr, PidCpu) -> SysResult<()> + Send>;
-
-/// A kernel whose events count and record only what a test tells them to.
+/// A kernel whose events count and record only when a test tells them to.
+#[derive(Default)]
 pub struct Fake {
     events: Mutex<BTreeMap<RawFd, FakeEvent>>,
-    check_open: Mutex<OpenCheck>,
+    /// Without one, every event opens, for the tests of records that no real PMU would write.
+    machine: Mutex<Option<Machine>>,
+    last_id: AtomicU64,
 }
 
 impl Fake {
-    /// `check_open` says whether each open succeeds.
-    pub fn new(check_open: impl Fn(&Attr, PidCpu) -> SysResult<()> + Send + 'static) -> Arc<Self> {
-        Arc::new(Self { events: Mutex::default(), check_open: Mutex::new(Box::new(check_open)) })
+    /// A kernel that takes every event.
+    pub fn unchecked() -> Arc<Self> {
+        Arc::default()
+    }
+
+    /// A kernel with the drivers of a machine.
+    pub fn of(machine: &Machine) -> Arc<Self> {
+        let fake = Self::unchecked();
+        fake.set_machine(machine);
+        fake
+    }
+
+    /// For when CPUs come online.
+    pub fn set_machine(&self, machine: &Machine) {
+        *self.machine.lock() = Some(machine.clone());
+    }
+
+    /// Lets the measured thread run, and the enabled events count.
+    pub fn run(&self, stays: &[Stay]) {
+        let machine = self.machine.lock();
+        for &stay in stays {
+            schedule::run(machine.as_ref().expect("it has no machine"), &mut self.events(), stay);
+        }
+    }
+
+    fn check_open(&self, attr: &Attr, target: PidCpu, leader: Option<RawFd>) -> SysResult<Accepted> {
+        let Some(machine) = &*self.machine.lock() else { return Ok(Accepted::default()) };
+        let events = self.events();
+        let mut members: Vec<&FakeEvent> = events
+            .iter()
+            .filter(|(fd, event)| leader == Some(event.leader.unwrap_or(**fd)))
+            .map(|(_, event)| event)
+            .collect();
+        members.sort_by_key(|member| member.id);
+        let group: Vec<Sibling> =
+            members.iter().map(|member| Sibling { attr: member.attr, accepted: member.accepted }).collect();
+        Request { machine, attr: *attr, target, group: &group }.open()
     }
 
     /// The open events, by descriptor.
@@ -162,14 +201,15 @@ impl Fake {
 
 impl Kernel for Fake {
     fn open(&self, attr: &Attr, pid_cpu: PidCpu, leader: Option<RawFd>) -> SysResult<OwnedFd> {
-        self.check_open.lock()(attr, pid_cpu)?;
+        let accepted = self.check_open(attr, pid_cpu, leader)?;
         let fd = Linux.create(Helper::EventFd)?;
         let mut events = self.events();
         let event = FakeEvent {
             attr: *attr,
             target: pid_cpu,
             leader,
-            id: events.values().map(|event| event.id + 1).max().unwrap_or(FIRST_ID),
+            id: FIRST_ID + self.last_id.fetch_add(1, Relaxed),
+            accepted,
             reading: Reading::default(),
             enabled: false,
             ring: Weak::new(),
