@@ -26,7 +26,7 @@ static int first_allowed(const char *list, const cpu_set_t *allowed) {
     char *rest = (char *)(*list ? list : "0-1023");
     do {
         long first = strtol(rest, &rest, 10), last = *rest == '-' ? strtol(rest + 1, &rest, 10) : first;
-        for (long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+        for (size_t cpu = first; (long)cpu <= last && cpu < CPU_SETSIZE; cpu++)
             if (CPU_ISSET(cpu, allowed)) return (int)cpu;
     } while (*rest++ == ',');
     return -1;

@@ -23,6 +23,15 @@ static int signals_of(int tid) {
     return received[row_of(tid)].count;
 }
 
+// At a period of 10. On arm64 a watchpoint fires before the write, so one that a handler interrupts counts again.
+static int signals_for(int writes) {
+#ifdef __aarch64__
+    return (writes - 1) / 9;
+#else
+    return writes / 10;
+#endif
+}
+
 static void on_overflow(int number, siginfo_t *info, void *context) {
     (void)number;
     (void)context;
@@ -57,7 +66,7 @@ TEST(a_signal_goes_to_the_thread_that_overflowed_until_it_is_removed) {
     run_worker(&a, 300);
     run_worker(&b, 500);
     run_worker(&bystander, 100);
-    CHECK(signals_of(a.tid) == 30 && signals_of(b.tid) == 50 && !signals_of(bystander.tid) &&
+    CHECK(signals_of(a.tid) == signals_for(300) && signals_of(b.tid) == signals_for(500) && !signals_of(bystander.tid) &&
           !signals_of(own_tid()));
     perfev_descriptor fds[2];
     EQUAL(perfev_get_descriptors(monitor, fds, 2), 2);
@@ -67,7 +76,8 @@ TEST(a_signal_goes_to_the_thread_that_overflowed_until_it_is_removed) {
     OK(perfev_disable(monitor));
     tally seen = {0};
     drain_all(monitor, tally_record, &seen);
-    CHECK(signals_of(b.tid) == 50 && seen.samples == 80 && !seen.steps_back);
+    CHECK(signals_of(b.tid) == signals_for(500) && !seen.steps_back);
+    EQUAL(seen.samples, signals_for(300) + signals_for(500));
 }
 
 TEST(a_signal_needs_no_ring_but_a_rate_and_no_inheritance) {
@@ -75,7 +85,7 @@ TEST(a_signal_needs_no_ring_but_a_rate_and_no_inheritance) {
     monitor = OPEN(watch_spec(0, "/period=10/"), SIGNALLED(PERFEV_NO_RING));
     OK(perfev_enable(monitor));
     write_watched(0, 200);
-    CHECK(signals_of(own_tid()) == 20 && count_ring_mappings() == 0);
+    CHECK(signals_of(own_tid()) == signals_for(200) && count_ring_mappings() == 0);
     OPEN_FAILS("cs:u", OPTS(SIGNALLED(0)), RATE, "no event has a rate");
     OPEN_FAILS("cs/period=1/u", OPTS(SIGNALLED(PERFEV_INHERIT)), ARGUMENT, "perfev_add_target");
     OPEN_FAILS("cs/period=1/u", OPTS(.signal = SIGNAL), ARGUMENT, "PERFEV_RING_PER_THREAD");
@@ -171,7 +181,7 @@ TEST(a_close_ends_the_signals_though_a_child_has_the_descriptor) {
     child holder = fork_held(do_nothing);
     OK(perfev_close(monitor));
     write_watched(0, 100);
-    CHECK(signals_of(own_tid()) == 10 && perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1) == -EBADF);
+    CHECK(signals_of(own_tid()) == signals_for(100) && perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1) == -EBADF);
     release(holder);
     reap(holder);
 }
