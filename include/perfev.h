@@ -203,6 +203,15 @@ typedef struct perfev_host {
     const char *tracefs;
     // A folder of PMU folders; NULL means sys/bus/event_source/devices.
     const char *pmus;
+    // Since 1.1. A folder of vendors' event tables (docs/vendor-events.md). NULL means the one that the environment's
+    // PERFEV_EVENT_TABLES names, or else those that the library was built with, or else /usr/share/perfev/events.
+    const char *event_tables;
+    // Since 1.1. Chooses the tables in place of the CPUs' own identity. It is in perf's form, such as
+    // "GenuineIntel-6-8F-8" or "0x00000000410fd460".
+    const char *cpu_id;
+    // Since 1.1. perf's build-id cache, such as ~/.debug. A writer keeps the mapped files there, and a report
+    // looks there for those that have changed or gone. NULL means none.
+    const char *build_id_dir;
 } perfev_host;
 
 // The limits in force. They explain failures; only an open shows what really works.
@@ -334,7 +343,8 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 #define PERFEV_EVENT_UNSURE_THREADS (1ull << 39)
 // Since 1.1. The open replaced something that your own attr had set. PERFEV_KEEP_ATTR keeps it, or fails.
 #define PERFEV_EVENT_ATTR_CHANGED (1ull << 40)
-// Since 1.1. A core type lacks it, so it counts on the others only. PERFEV_EVENT_SOME_CPUS is set too.
+// Since 1.1. A core type lacks it, or where sysfs is hidden may lack it, so it counts on the others only.
+// PERFEV_EVENT_SOME_CPUS is set too.
 #define PERFEV_EVENT_SOME_CORES (1ull << 41)
 // Every compromise, those of later releases included.
 #define PERFEV_EVENT_COMPROMISES (4294967295ull << 32)
@@ -528,6 +538,11 @@ int perfev_events_close(struct perfev_events *events);
 // ring needs: sample_id_all, PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and read_format. What cannot be kept fails
 // the open.
 #define PERFEV_KEEP_ATTR (1ull << 19)
+// Since 1.1. Record the kernel code that comes and goes, such as BPF programs, as KSYMBOL; Linux 5.1 has them.
+// With PERFEV_SYNTHESIZE and a CPU-wide scope, those that exist already come first.
+#define PERFEV_KERNEL_SYMBOLS (1ull << 20)
+// Since 1.1. Call chains have only their kernel part. Give it when the user part is unwound from the stack.
+#define PERFEV_KERNEL_CHAINS (1ull << 21)
 
 // perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 // clockid_t values.
@@ -1293,6 +1308,16 @@ int perfev_command_close(struct perfev_command *command);
 #define PERFEV_WRITER_PIPE (1ull << 0)
 // Do not read the mapped files for their build ids.
 #define PERFEV_WRITER_NO_BUILD_IDS (1ull << 1)
+// Since 1.1. Compress the records with zstd, as `perf record -z` does. Not with trace data.
+#define PERFEV_WRITER_COMPRESS (1ull << 2)
+// Since 1.1. Keep the records of names and mappings, so that perfev_writer_rotate can be called.
+#define PERFEV_WRITER_ROTATE (1ull << 3)
+// Since 1.1. Unwind each sample's registers and stack, and store the call chain in their place. The samples
+// need PERFEV_SAMPLE_CALLCHAIN. With this or the next flag, records are written in time order, two rounds late.
+#define PERFEV_WRITER_UNWIND (1ull << 4)
+// Since 1.1. Give each sample of "context-switches/period=1/" the nanoseconds until its thread runs again, as its
+// period. The monitor needs PERFEV_SWITCHES and PERFEV_SAMPLE_PERIOD.
+#define PERFEV_WRITER_OFF_CPU (1ull << 5)
 // Header features, by perf's numbers. These four are a uint32_t length and a padded string.
 #define PERFEV_FEATURE_HOSTNAME 3
 #define PERFEV_FEATURE_OSRELEASE 4
@@ -1340,8 +1365,15 @@ int perfev_writer_end_round(struct perfev_writer *writer);
 // a pipe it takes at most 65512 bytes, and an empty one with an id from 20 to 63 reads as perf's end mark.
 int perfev_writer_feature(struct perfev_writer *writer, uint32_t id, const void *data, size_t len);
 
+// Since 1.1. Finishes the file, and goes on in another, which starts with the names and mappings that are still
+// needed, so that it reads alone. Every record is in exactly one file. Call it between two drains. If the new file
+// cannot be started, the old one goes on.
+// Errors: PERFEV_REASON_STATE without PERFEV_WRITER_ROTATE, and those of perfev_writer_open and _finish.
+int perfev_writer_rotate(struct perfev_writer *writer,
+                         int fd);
+
 // Writes what is buffered, and completes the file: event names, build ids, tracepoint formats and the
-// machine's description. Nothing can be added afterwards.
+// machine's description, and the vDSO and the names of JIT code. Nothing can be added afterwards.
 int perfev_writer_finish(struct perfev_writer *writer);
 
 // Finishes the recording if that has not been done, and frees the handle, even if it returns an error.
@@ -1349,10 +1381,55 @@ int perfev_writer_close(struct perfev_writer *writer);
 
 // ==== Reports and memory samples ====================================================================
 //
-// A perfev_report follows the address maps in a stream of records, finds symbols, and totals the samples
-// by keys. It needs the records in time order, from a monitor with PERFEV_SYNTHESIZE, even for a
-// command: without that, the kernel's addresses stay numbers. PERFEV_DATA_MAPS names data too, and the key
-// "stack" needs PERFEV_SAMPLE_CALLCHAIN.
+// A perfev_report follows the address maps in a stream of records, unwinds stacks, finds symbols, and totals the
+// samples by keys (docs/stacks.md). It needs the records in time order, from a monitor with PERFEV_SYNTHESIZE, even
+// for a command: without that, the kernel's addresses stay numbers. PERFEV_DATA_MAPS names data too. A stack needs
+// PERFEV_SAMPLE_CALLCHAIN, or PERFEV_SAMPLE_REGS_USER and PERFEV_SAMPLE_STACK_USER.
+
+// perfev_report_opts.flags: keep the stacks, for perfev_report_tree and perfev_report_write.
+#define PERFEV_REPORT_STACKS (1u << 0)
+// Also give each caller a row, whose total has its callees' samples, and rank the rows by that.
+#define PERFEV_REPORT_CHILDREN (1u << 1)
+// Also keep each sample's time, in 24 bytes, for PERFEV_FORMAT_FIREFOX.
+#define PERFEV_REPORT_TIMELINE (1u << 2)
+// An inlined function is a frame of its own. This and the next read debug information, where there is some.
+#define PERFEV_REPORT_INLINE (1u << 3)
+// A frame has its source file and line.
+#define PERFEV_REPORT_LINES (1u << 4)
+
+// For perfev_report_stack, why a stack ends: it is the chain that the sample carries, which does not tell.
+#define PERFEV_STACK_RECORDED 0
+// It was unwound up to its thread's first function.
+#define PERFEV_STACK_ROOT 1
+// The copy of the stack is too short: raise perfev_opts.stack_bytes.
+#define PERFEV_STACK_SHORT 2
+// The last frame's code has no unwind information that leads on, and no frame pointer.
+#define PERFEV_STACK_NO_RULE 3
+// The last frame's file cannot be had; perfev_report_warning says why.
+#define PERFEV_STACK_NO_FILE 4
+// It has reached the limit of 1024 unwound frames.
+#define PERFEV_STACK_DEEP 5
+
+// perfev_frame.flags and perfev_node.flags: it is the kernel's.
+#define PERFEV_FRAME_KERNEL (1u << 0)
+// The function was inlined into its caller, whose frame has the same address.
+#define PERFEV_FRAME_INLINED (1u << 1)
+
+// For perfev_report_tree: from the row down to what it calls. It needs PERFEV_REPORT_CHILDREN to lead anywhere.
+#define PERFEV_TREE_CALLEES 0
+// From the row up to its callers.
+#define PERFEV_TREE_CALLERS 1
+// From the outermost callers down to the row.
+#define PERFEV_TREE_FROM_ROOTS 2
+
+// For perfev_report_write: a line for each stack, "COMM;OUTER;INNER PERIOD". Several events each add a root.
+#define PERFEV_FORMAT_FOLDED 1
+// A flame graph, as one SVG file with zoom and search.
+#define PERFEV_FORMAT_FLAME 2
+// pprof's protocol buffer, with gzip.
+#define PERFEV_FORMAT_PPROF 3
+// JSON for the Firefox Profiler.
+#define PERFEV_FORMAT_FIREFOX 4
 
 // perfev_mem.op bits.
 #define PERFEV_MEM_LOAD (1u << 1)
@@ -1405,6 +1482,51 @@ typedef struct perfev_mem {
     char block_text[16];
 } perfev_mem;
 
+// Since 1.1. What a report counts. Zero means the default, everywhere.
+typedef struct perfev_report_opts {
+    uint32_t size;
+    // PERFEV_REPORT_*.
+    uint32_t flags;
+    // Only the samples from this time on.
+    uint64_t begin_ns;
+    // Only those up to this time.
+    uint64_t end_ns;
+    // As for perfev_report_new.
+    const char *keys;
+    // Only the samples of these thread names. This and the next four are lists with commas, and shares stay
+    // those of all samples.
+    const char *comms;
+    const char *pids;
+    const char *tids;
+    // Only the samples whose own code is in these files, by path or by base name.
+    const char *files;
+    // Only those in these functions.
+    const char *symbols;
+    // Its root and its build_id_dir say where files are looked for.
+    const perfev_host *host;
+    const void *reserved;
+} perfev_report_opts;
+
+// Since 1.1. A frame of a stack. Its size is fixed. Its strings are empty where unknown, and last until the close.
+typedef struct perfev_frame {
+    // For a caller, the return address.
+    uint64_t addr;
+    // Its distance from the symbol's start; 0 without a symbol.
+    uint64_t offset;
+    // Its offset in the file.
+    uint64_t file_offset;
+    // PERFEV_FRAME_*.
+    uint32_t flags;
+    // With PERFEV_REPORT_LINES: the line in source, or 0.
+    uint32_t line;
+    // The mapping's path.
+    const char *file;
+    // The function, demangled.
+    const char *symbol;
+    const char *source;
+    const void *reserved;
+} perfev_frame;
+
 // The samples of one event that agree in every key.
 typedef struct perfev_row {
     uint32_t size;
@@ -1421,7 +1543,29 @@ typedef struct perfev_row {
     // One string for each key. Names come from measured programs: any bytes but NUL.
     const char *const *values;
     const void *reserved2;
+    // Since 1.1. With PERFEV_REPORT_CHILDREN, the samples that have it anywhere in their stacks; otherwise its own.
+    uint64_t total_samples;
+    uint64_t total_period;
+    double total_share;
+    // Since 1.1. After perfev_report_compare, its share in the baseline.
+    double baseline_share;
 } perfev_row;
+
+// Since 1.1. A function in a row's tree. Its size is fixed, and its strings are as in perfev_frame.
+typedef struct perfev_node {
+    // 0 where the tree starts. Its parent is the nearest node before it that is less deep.
+    uint32_t depth;
+    // PERFEV_FRAME_*.
+    uint32_t flags;
+    // The samples whose stacks lead through it, the sum of their periods, and their share of the event.
+    uint64_t samples;
+    uint64_t period;
+    double share;
+    // Without a symbol: its offset in the file.
+    uint64_t file_offset;
+    const char *file;
+    const char *symbol;
+} perfev_node;
 
 // What an address belongs to.
 typedef struct perfev_location {
@@ -1441,17 +1585,43 @@ typedef struct perfev_location {
 int perfev_mem_decode(uint64_t data_src, struct perfev_mem *out);
 
 // Makes an empty report for a monitor's records; the monitor may be closed before it. Binaries are looked
-// for under the host's root, and one whose build id differs from the recorded one is not used. keys is a
-// list such as "comm,dso,sym", from: comm, pid, tid, cpu, event, sym or symbol, dso, stack (the call chain,
+// for under the host's root, and one that is not the file that ran is not used. keys is a list such as
+// "comm,dso,sym", from: comm, pid, tid, cpu, event, sym or symbol, dso, srcline, stack (the call chain,
 // outermost first, with semicolons), local_weight, mem, symbol_daddr, dso_daddr, snoop, tlb, locked,
-// blocked, phys_daddr and data_page_size. With NULL or "", it only resolves addresses.
+// blocked, phys_daddr and data_page_size. With NULL or "", it has no rows.
 int perfev_report_new(perfev_monitor *source,
                       const char *keys,
                       const perfev_host *host,
                       struct perfev_report **out);
 
+// Since 1.1. As perfev_report_new, with options.
+// Errors: PERFEV_REASON_UNSUPPORTED for what this build of the library leaves out.
+int perfev_report_open(perfev_monitor *source,
+                       const struct perfev_report_opts *opts,
+                       struct perfev_report **out);
+
 // Takes a record from a callback. Give it every record that is not a sample, and the samples to be counted.
+// Returns 1 for a sample that the report's options leave out, and otherwise 0.
 int perfev_report_add(struct perfev_report *report, const perfev_record *record);
+
+// Since 1.1. Unwinds a sample's stack if need be, and names its frames, as of the records added so far. It points
+// frames at them, innermost first and valid until its next call, and returns how many there are: at least 1. If
+// end is not NULL, it gets PERFEV_STACK_*. Once it has seen a stack's addresses, it allocates nothing.
+int perfev_report_stack(struct perfev_report *report,
+                        const perfev_record *sample,
+                        const struct perfev_frame **frames,
+                        uint32_t *end);
+
+// Since 1.1. A tracepoint's payload as its own format prints it, or as "name=value" pairs where that format needs
+// the kernel. Empty for any other sample. It is valid until the next call of this function, and may hold any bytes
+// but NUL. NULL on failure.
+const char *perfev_report_trace_text(struct perfev_report *report,
+                                     const perfev_record *sample);
+
+// Since 1.1. One line on why names are missing, such as a file that has been rebuilt; valid until the close. They
+// are numbered from 0 as they arise. NULL past the last, which is no failure, and on failure.
+const char *perfev_report_warning(struct perfev_report *report,
+                                  size_t index);
 
 // How many rows the report has.
 int perfev_report_count(struct perfev_report *report);
@@ -1459,6 +1629,28 @@ int perfev_report_count(struct perfev_report *report);
 // The row at a rank: event by event, each from its largest share down. It is valid until the next
 // perfev_report_add or the close. NULL from perfev_report_count up, which is no failure, and on failure.
 const struct perfev_row *perfev_report_row(struct perfev_report *report, size_t rank);
+
+// Since 1.1. A row's callers or callees, merged by function; direction is PERFEV_TREE_*. It points nodes at them,
+// depth first, larger siblings first, and valid until its next call, and returns how many there are. A node whose
+// share is below least_share is left out, with all below it.
+// Errors: PERFEV_REASON_STATE without PERFEV_REPORT_STACKS or _CHILDREN.
+int perfev_report_tree(struct perfev_report *report,
+                       size_t rank,
+                       uint32_t direction,
+                       double least_share,
+                       const struct perfev_node **nodes);
+
+// Since 1.1. Gives each row its share in another report with the same keys, as that is now, and adds the rows
+// that only the other has. Events are paired by name. Rows are then ranked by how much their shares have changed,
+// and earlier ones are no longer valid.
+int perfev_report_compare(struct perfev_report *report,
+                          struct perfev_report *baseline);
+
+// Since 1.1. Writes the stacks to a descriptor, at its position; format is PERFEV_FORMAT_*.
+// Errors: PERFEV_REASON_STATE without the flag that the format needs; _IO; _UNSUPPORTED in a build without exports.
+int perfev_report_write(struct perfev_report *report,
+                        uint32_t format,
+                        int fd);
 
 // What a code or data address of a process belongs to, as of the records added so far. The struct is valid
 // until the next call of this function, and its strings until the close. NULL on failure.

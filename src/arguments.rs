@@ -5,7 +5,7 @@ use ::perfev_events::host::Host;
 use perfev_core::abi::{
     PERFEV_HOST_MOBILE_NAMES, PERFEV_HOST_PFM_NAMES, PERFEV_MAX_SPEC_BYTES, PERFEV_REASON_ARGUMENT,
     PERFEV_REASON_SYNTAX, perfev_command_opts, perfev_host, perfev_limits, perfev_mem, perfev_opts,
-    perfev_record, perfev_stats,
+    perfev_record, perfev_report_opts, perfev_stats,
 };
 use perfev_core::error::{Error, Result, unknown_bits};
 use perfev_core::memory;
@@ -46,6 +46,7 @@ growing! {
     perfev_stats ends with aux_gaps: u64;
     perfev_command_opts ends with stdio: usize;
     perfev_record ends with reserved: usize;
+    perfev_report_opts ends with reserved: usize;
     perfev_mem ends with block_text: [u8; 16];
 }
 
@@ -252,6 +253,10 @@ pub unsafe fn host(pointer: *const perfev_host) -> Result<Host> {
         root: path(given.root)?,
         tracefs: path(given.tracefs)?,
         pmus: path(given.pmus)?,
+        event_tables: path(given.event_tables)?,
+        // SAFETY: as above.
+        cpu_id: unsafe { optional_text(given.cpu_id, "perfev_host.cpu_id") }?.map(|id| id.trim().to_owned()),
+        build_id_dir: path(given.build_id_dir)?,
         flags: given.flags,
     };
     host.check().map(|()| host)

@@ -6,19 +6,20 @@ use crate::handles::{Kind, Object};
 use crate::opening::{MonitorObject, on_monitor};
 use crate::options;
 use ::perfev_monitor::Monitor;
-use perfev_core::abi::{
-    PERFEV_WRITER_NO_BUILD_IDS, PERFEV_WRITER_PIPE, perfev_monitor, perfev_opts, perfev_writer,
-};
+use perfev_core::abi::{PERFEV_WRITER_OFF_CPU, perfev_monitor, perfev_opts, perfev_writer};
 use perfev_core::error::{Result, need_feature, unknown_bits};
 use perfev_core::lock::Mutex;
-use perfev_data::file::Writer;
+use perfev_profile::RewritingWriter;
 use perfev_sys::Descriptors;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
+/// Every flag up to the last.
+const ALL_FLAGS: u64 = (PERFEV_WRITER_OFF_CPU << 1) - 1;
+
 /// What a `perfev_writer` stands for.
 struct WriterObject {
-    writer: Mutex<Writer>,
+    writer: Mutex<RewritingWriter>,
     /// Outside the lock, for a forked child.
     descriptors: Arc<Descriptors>,
 }
@@ -103,9 +104,10 @@ pub unsafe extern "C" fn perfev_writer_open(
         create(out, || {
             need_feature(WriterObject::IS_BUILT, "files")?;
             let monitor = valid_ref::<MonitorObject>(source)?;
-            unknown_bits("flags", flags & !(PERFEV_WRITER_PIPE | PERFEV_WRITER_NO_BUILD_IDS))?;
+            unknown_bits("flags", flags & !ALL_FLAGS)?;
             let descriptors = Descriptors::real();
-            let writer = Writer::open(&descriptors, fd, monitor.object().monitor.source_to_record()?, flags)?;
+            let writer =
+                RewritingWriter::open(&descriptors, fd, monitor.object().monitor.source_to_record()?, flags)?;
             Ok(WriterObject { writer: Mutex::new(writer), descriptors })
         })
     })
@@ -145,12 +147,21 @@ pub unsafe extern "C" fn perfev_writer_feature(
 ) -> c_int {
     on(writer, |object: &WriterObject| {
         // SAFETY: the header's convention for pointers.
-        object.writer.lock().set_feature(id, unsafe { array(data.cast(), len, "data") }?).map(|()| 0)
+        object.writer.lock().writer.set_feature(id, unsafe { array(data.cast(), len, "data") }?).map(|()| 0)
     })
 }
 
+/// Since 1.1. Finishes the file, and goes on in another, which starts with the names and mappings that are still
+/// needed, so that it reads alone. Every record is in exactly one file. Call it between two drains. If the new file
+/// cannot be started, the old one goes on.
+/// Errors: PERFEV_REASON_STATE without PERFEV_WRITER_ROTATE, and those of perfev_writer_open and _finish.
+#[unsafe(no_mangle)]
+pub extern "C" fn perfev_writer_rotate(writer: *mut perfev_writer, fd: c_int) -> c_int {
+    on(writer, |object: &WriterObject| object.writer.lock().rotate(fd).map(|()| 0))
+}
+
 /// Writes what is buffered, and completes the file: event names, build ids, tracepoint formats and the
-/// machine's description. Nothing can be added afterwards.
+/// machine's description, and the vDSO and the names of JIT code. Nothing can be added afterwards.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_writer_finish(writer: *mut perfev_writer) -> c_int {
     on(writer, |object: &WriterObject| object.writer.lock().finish().map(|()| 0))

@@ -10,7 +10,6 @@ use ::perfev_events::host::{parse_trace_fields, regions};
 use ::perfev_monitor::{Flags, Monitor, Options, Scope};
 use perfev_core::abi::*;
 use perfev_core::uapi::{Attr, SW_CPU_CLOCK, TYPE_SOFTWARE};
-use perfev_data::elf::Elf;
 use perfev_sys::Descriptors;
 use perfev_sys::fake::Fake;
 use std::ffi::{CString, c_int, c_void};
@@ -81,8 +80,6 @@ fn host_files(bytes: &[u8]) {
     Events::new(host.clone()).discover("unit/*").ok();
     parse_trace_fields(&String::from_utf8_lossy(bytes));
     regions(bytes).for_each(drop);
-    std::fs::write(host.path("/program"), bytes).unwrap();
-    Elf::read(&host.path("/program"));
 }
 
 /// Five words choose the layout and the delivery. The rest is the ring's content, in three portions.
@@ -169,6 +166,9 @@ impl Consumer {
             root: root.as_ptr(),
             tracefs: null(),
             pmus: null(),
+            event_tables: null(),
+            cpu_id: null(),
+            build_id_dir: null(),
         };
         // SAFETY: every pointer is to a live value.
         unsafe {

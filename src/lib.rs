@@ -16,6 +16,7 @@ pub mod fuzz;
 mod handles;
 mod options;
 mod per_thread;
+mod report_input;
 mod slot;
 #[cfg(test)]
 mod tests;

@@ -4,12 +4,14 @@ use crate::arena::Arena;
 use ::perfev_events::host::{CpuSet, Host, Pmu, PmuKind, TraceField, parse_trace_fields};
 use ::perfev_events::{Event, Part};
 use perfev_core::abi::{
-    PERFEV_EVENT_NOT_OPENED, PERFEV_LIMITS_CAP_PERFMON, PERFEV_LIMITS_CAP_SYS_ADMIN, PERFEV_LIMITS_CORE_PMU,
-    PERFEV_LIMITS_SECCOMP, PERFEV_LIMITS_TRACEFS, PERFEV_PARANOID_UNKNOWN, PERFEV_PART_AUXILIARY,
-    PERFEV_PMU_AUX, PERFEV_PMU_CORE, PERFEV_PMU_UNCORE, PERFEV_REASON_NONE, perfev_error, perfev_event,
-    perfev_field, perfev_limits, perfev_part, perfev_pmu, perfev_pmu_cap, perfev_pmu_field, size_field,
+    PERFEV_EVENT_NOT_OPENED, PERFEV_FRAME_INLINED, PERFEV_FRAME_KERNEL, PERFEV_LIMITS_CAP_PERFMON,
+    PERFEV_LIMITS_CAP_SYS_ADMIN, PERFEV_LIMITS_CORE_PMU, PERFEV_LIMITS_SECCOMP, PERFEV_LIMITS_TRACEFS,
+    PERFEV_PARANOID_UNKNOWN, PERFEV_PART_AUXILIARY, PERFEV_PMU_AUX, PERFEV_PMU_CORE, PERFEV_PMU_UNCORE,
+    PERFEV_REASON_NONE, perfev_error, perfev_event, perfev_field, perfev_frame, perfev_limits, perfev_node,
+    perfev_part, perfev_pmu, perfev_pmu_cap, perfev_pmu_field, size_field,
 };
 use perfev_core::error::{Detail, Result, one_line};
+use perfev_profile::{Frame, TreeNode};
 use perfev_sys::process;
 use std::ffi::c_char;
 use std::os::unix::ffi::OsStrExt;
@@ -190,5 +192,39 @@ pub fn limits(host: &Host) -> perfev_limits {
         lockable_bytes: limits.lockable_bytes(),
         max_fds: process::fd_limit(),
         tracefs: chars(tracefs.map(|(mount, _)| mount).unwrap_or_default().as_os_str().as_bytes()),
+    }
+}
+
+fn frame_flags(frame: &Frame<'_>) -> u32 {
+    (if frame.is_kernel { PERFEV_FRAME_KERNEL } else { 0 })
+        | if frame.is_inlined { PERFEV_FRAME_INLINED } else { 0 }
+}
+
+/// Its strings stay the report's.
+pub fn frame(frame: &Frame<'_>) -> perfev_frame {
+    perfev_frame {
+        addr: frame.addr,
+        offset: frame.offset,
+        file_offset: frame.file_offset,
+        flags: frame_flags(frame),
+        line: frame.line,
+        file: frame.file.as_ptr(),
+        symbol: frame.symbol.as_ptr(),
+        source: frame.source.as_ptr(),
+        reserved: ptr::null(),
+    }
+}
+
+/// Its strings stay the report's.
+pub fn node(node: &TreeNode<'_>) -> perfev_node {
+    perfev_node {
+        depth: node.depth,
+        flags: frame_flags(&node.frame),
+        samples: node.sum.samples,
+        period: node.sum.period,
+        share: node.share,
+        file_offset: node.frame.file_offset,
+        file: node.frame.file.as_ptr(),
+        symbol: node.frame.symbol.as_ptr(),
     }
 }

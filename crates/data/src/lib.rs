@@ -25,7 +25,6 @@
 
 #![forbid(unsafe_code)]
 
-pub mod elf;
 mod evsels;
 pub mod file;
 pub mod mem;

@@ -70,6 +70,8 @@ mod options;
 mod plan;
 mod rings;
 mod stream;
+#[cfg(feature = "symbols")]
+mod symbolizer;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -84,8 +86,13 @@ pub use perfev_core::abi::{
 };
 pub use perfev_core::error::{Detail, Error, Result};
 pub use perfev_core::{Count, Status};
-pub use perfev_data::record::{Body, Comm, Lost, Mmap, Record, Sample, Switch, Task};
+pub use perfev_data::record::{Body, Comm, Ksymbol, Lost, Mmap, Record, Sample, Switch, Task};
 pub use perfev_sys::{OpenFn, OpenRequest, SoleReader};
+#[cfg(feature = "symbols")]
+pub use {
+    perfev_profile::Frame,
+    symbolizer::{StackEnd, SymbolOptions, Symbolizer},
+};
 
 #[doc(hidden)]
 pub use {count::fast_path::FastPath, count::rows::RowSlot, monitor::forked};

@@ -98,6 +98,10 @@ bitflags! {
         const NO_SUBSTITUTE = abi::PERFEV_NO_SUBSTITUTE;
         /// An attr of the caller's keeps its own rate, fields, clock, inherit and wake-up.
         const KEEP_ATTR = abi::PERFEV_KEEP_ATTR;
+        /// Record the kernel code that comes and goes, such as BPF programs.
+        const KERNEL_SYMBOLS = abi::PERFEV_KERNEL_SYMBOLS;
+        /// Call chains have only their kernel part, as the user part is unwound from the stack.
+        const KERNEL_CHAINS = abi::PERFEV_KERNEL_CHAINS;
     }
 
     /// For [`Options::sample`]: the kernel's `PERF_SAMPLE_*` bits. Those without a name here come from

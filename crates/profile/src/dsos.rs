@@ -1,95 +1,86 @@
-//! The mapped files, which perf calls DSOs: where each one's symbols are, and whether they can be trusted.
+//! The mapped files, which perf calls DSOs, each with the tables that have been read from it so far.
 
-use crate::names::{Name, Names};
-use crate::processes::Map;
-use crate::symbol_sources;
-use crate::symbol_table::SymbolTable;
-use perfev_core::abi::PERFEV_FEATURE_OSRELEASE;
-use perfev_core::error::{Error, Result, quote};
-use perfev_core::memory;
-use perfev_data::elf::{self, Elf, Segment};
-use perfev_data::file::{Features, KERNEL_NAME};
-use perfev_events::host::{self, Host};
-use perfev_sys::process;
-use rustc_hash::FxHashMap;
-use std::ffi::OsStr;
-use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::Arc;
+use crate::finder::{Failure, Finder, Proof};
+use crate::interner::Interner;
+use crate::names::{Name, Names, base_name};
+use crate::processes::KERNEL;
+use crate::symbols::foreign::ForeignSymbols;
+use crate::symbols::kernel::KernelSymbols;
+use crate::symbols::lines::{Lines, SourceFrame};
+use crate::symbols::table::SymbolTable;
+use crate::unwind::{Rule, UnwindTables};
+use perfev_core::abi::PERFEV_STACK_NO_FILE;
+use perfev_core::error::Result;
+use perfev_data::file::KERNEL_NAME;
+use perfev_elf::{Elf, FileId, FileVersion, Found, Image, Mapping, Segment, Symbols, archive};
 
-/// What an address belongs to, as perf's `addr_location`.
-#[derive(Clone, Copy)]
-pub struct AddrLocation {
-    pub path: Name,
-    pub short_name: Name,
-    /// The address itself, if no file is behind the mapping.
-    pub file_offset: u64,
-    /// With the distance from its start.
-    pub symbol: Option<(Name, u64)>,
-}
+/// An index into [`Dsos`].
+pub type DsoId = u32;
 
-/// The symbols of a DSO, and what turns a sampled address into one of theirs.
-enum Symbols {
-    /// No address has needed them yet.
-    Unread,
-    /// The file is gone, is not the one that was recorded, or this build reads no symbols.
-    Missing,
-    Elf {
-        table: SymbolTable,
-        segments: Vec<Segment>,
+/// What a DSO is, which also says what a position in it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// A position is an offset in the file, as in the next three.
+    File,
+    /// A library within another DSO, which is an APK or a HAP.
+    Entry {
+        archive: DsoId,
+        offset: u64,
+        len: u64,
     },
-    /// The kernel's image and all of its modules share one table, which is `Dsos::kernel`.
+    Vdso,
+    /// No file, but the recording has its symbols.
+    Described,
+    /// Plain memory. A position is an address, as in all that follow.
+    Memory {
+        may_hold_jit_code: bool,
+    },
+    /// The kernel's image, or a module.
     Kernel,
+    /// One function in the kernel, from a KSYMBOL record. The DSO has its name.
+    KernelFunction,
 }
 
-/// The running kernel's symbols.
-struct KernelSymbols {
-    table: SymbolTable,
-    /// Where its text starts now. It may have been placed elsewhere at the time of the recording.
-    text_start: u64,
+/// What tells two DSOs of one path apart.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    None,
+    Id(FileId),
+    Version(FileVersion),
+    Address(u64),
+}
+
+/// What an ELF file gives at once. Its other tables are read only if they are asked for.
+struct Binary {
+    segments: Vec<Segment>,
+    symbols: SymbolTable,
+    unwind_tables: Option<Box<UnwindTables>>,
+    lines: Option<Box<Lines>>,
 }
 
 /// A mapped file, or a kind of memory such as `[anon]`.
-struct Dso {
-    path: Name,
-    short_name: Name,
-    is_file: bool,
-    in_kernel: bool,
-    /// From its MMAP2 record; usually empty.
-    build_id: Vec<u8>,
-    symbols: Symbols,
+pub struct Dso {
+    pub path: Name,
+    pub short_name: Name,
+    pub kind: Kind,
+    /// One of its mappings, without the path.
+    pub mapping: Mapping<'static>,
+    /// That mapping's offset in the file.
+    pub offset: u64,
+    is_code: bool,
+    proof: Proof,
+    /// `None` until an address needs it, and then `None` within if the file cannot be had.
+    binary: Option<Option<Binary>>,
+    /// `None` until an address needs them. Empty unless the file is an archive.
+    entries: Option<Vec<archive::Entry>>,
 }
 
-/// Every DSO that has been mapped, each known by its index.
+/// Every DSO that has been mapped.
 pub struct Dsos {
-    host: Host,
-    /// Only for a recording.
-    features: Option<Arc<Features>>,
-    list: Vec<Dso>,
-    /// By path and build id.
-    indices: FxHashMap<(Name, Name), usize>,
-    kernel: Option<KernelSymbols>,
-}
-
-/// perf cuts an id to 20 bytes, and old versions padded a shorter one to that.
-fn same_build(recorded: &[u8], actual: Option<&[u8]>) -> bool {
-    let padded = |id: &[u8]| id.iter().copied().chain(std::iter::repeat(0)).take(20).collect::<Vec<u8>>();
-    recorded.is_empty() || actual.is_some_and(|actual| padded(actual) == padded(recorded))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A file that is missing or forbidden only has no names. Running out of descriptors or memory is an error.
-fn opened<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
-    match result.as_ref().map_err(io::Error::raw_os_error) {
-        Err(Some(errno @ (libc::EMFILE | libc::ENFILE | libc::ENOMEM))) => {
-            Err(Error::system(errno, &format!("read the symbols of {}", quote(&path.to_string_lossy()))))
-        }
-        _ => Ok(result.ok()),
-    }
+    pub finder: Finder,
+    list: Interner<(Name, Identity), Dso>,
+    kernel: KernelSymbols,
+    foreign: ForeignSymbols,
 }
 
 /// The address that the file's own symbols use for an offset, which may lie in the zeros after a segment.
@@ -101,146 +92,290 @@ fn linked_address(segments: &[Segment], offset: u64) -> Option<u64> {
     Some(segment.address.wrapping_add(offset.wrapping_sub(segment.offset)))
 }
 
-impl Dsos {
-    pub fn new(host: Host, features: Option<Arc<Features>>) -> Self {
-        Self { host, features, list: Vec::new(), indices: FxHashMap::default(), kernel: None }
+impl Dso {
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.kind, Kind::Kernel | Kind::KernelFunction)
     }
 
-    /// The index of a DSO, which is added if it is new.
-    pub fn add(&mut self, path: &[u8], build_id: &[u8], in_kernel: bool, names: &mut Names) -> Result<usize> {
-        const WHAT: &str = "the list of mapped files";
-        let path = if path.starts_with(KERNEL_NAME.as_bytes()) { KERNEL_NAME.as_bytes() } else { path };
-        let key = (names.intern(path), names.intern(hex(build_id).as_bytes()));
-        if let Some(&index) = self.indices.get(&key) {
-            return Ok(index);
+    /// Whether a position is an offset in a file, and not an address.
+    pub fn has_offsets(&self) -> bool {
+        matches!(self.kind, Kind::File | Kind::Entry { .. } | Kind::Vdso | Kind::Described)
+    }
+}
+
+impl Dsos {
+    pub fn new(finder: Finder) -> Self {
+        Self {
+            finder,
+            list: Interner::default(),
+            kernel: KernelSymbols::default(),
+            foreign: ForeignSymbols::default(),
         }
-        let is_file = path.starts_with(b"/") && !path.starts_with(b"//");
+    }
+
+    #[inline]
+    pub fn get(&self, dso: DsoId) -> &Dso {
+        &self.list[dso as usize]
+    }
+
+    /// The DSO of a mapping, which is added if it is new.
+    pub fn add(
+        &mut self,
+        mapping: &Mapping<'_>,
+        offset: u64,
+        build_id: &[u8],
+        is_code: bool,
+        names: &mut Names,
+    ) -> Result<DsoId> {
+        let mut path = mapping.path;
+        let id = FileId::new(build_id);
+        let mut identity = id.map_or(Identity::None, Identity::Id);
+        let mut proof = Proof::Id(id);
+        let kind = if mapping.pid == KERNEL {
+            identity = Identity::Address(mapping.start);
+            if let Some(symbol) = path.strip_prefix(KERNEL_NAME.as_bytes()) {
+                self.kernel.note_image(symbol, offset);
+                path = KERNEL_NAME.as_bytes();
+            }
+            Kind::Kernel
+        } else if path == b"[vdso]" {
+            // A 32-bit process on a 64-bit kernel has another one.
+            identity = Identity::Address((mapping.start >> 32 != 0).into());
+            Kind::Vdso
+        } else if mapping.is_file() {
+            if self.finder.is_live() && id.is_none() {
+                let found = mapping.find();
+                identity =
+                    found.as_ref().map_or(Identity::None, |found: &Found| Identity::Version(found.version));
+                proof = Proof::Live(found);
+            }
+            Kind::File
+        } else if self.foreign.has(&self.finder, path)? {
+            Kind::Described
+        } else {
+            Kind::Memory { may_hold_jit_code: mapping.may_hold_jit_code() }
+        };
+        let dso = self.find_or_add(path, identity, kind, proof, names)?;
+        // The latest process is the likeliest to be alive. Old recordings place symbols by the code's mapping.
+        let entry = &mut self.list[dso as usize];
+        if is_code || !entry.is_code {
+            entry.mapping = Mapping { path: &[], time: None, ..*mapping };
+            entry.offset = offset;
+            entry.is_code = is_code;
+        }
+        Ok(dso)
+    }
+
+    /// The DSO of one function in the kernel.
+    pub fn add_kernel_function(&mut self, name: &[u8], start: u64, names: &mut Names) -> Result<DsoId> {
+        let dso =
+            self.find_or_add(name, Identity::Address(start), Kind::KernelFunction, Proof::Id(None), names)?;
+        self.list[dso as usize].mapping.start = start;
+        Ok(dso)
+    }
+
+    /// The DSO that stands for a process's JIT code, under perf's name for it.
+    pub fn add_jit(&mut self, pid: i32, names: &mut Names) -> Result<DsoId> {
+        let kind = Kind::Memory { may_hold_jit_code: true };
+        self.find_or_add(
+            format!("/tmp/perf-{pid}.map").as_bytes(),
+            Identity::Address(0),
+            kind,
+            Proof::Id(None),
+            names,
+        )
+    }
+
+    fn find_or_add(
+        &mut self,
+        path: &[u8],
+        identity: Identity,
+        kind: Kind,
+        proof: Proof,
+        names: &mut Names,
+    ) -> Result<DsoId> {
+        let key = (names.intern(path)?, identity);
+        if let Some(dso) = self.list.find(&key) {
+            return Ok(dso);
+        }
         let short_name = match path {
             b"//anon" => b"[anon]",
-            _ if is_file => path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
+            [b'/', second, ..] if *second != b'/' => base_name(path),
             _ => path,
         };
         let dso = Dso {
             path: key.0,
-            short_name: names.intern(short_name),
-            is_file,
-            in_kernel,
-            build_id: build_id.to_vec(),
-            symbols: if cfg!(feature = "symbols") { Symbols::Unread } else { Symbols::Missing },
+            short_name: names.intern(short_name)?,
+            kind,
+            mapping: Mapping::default(),
+            offset: 0,
+            is_code: true,
+            proof,
+            binary: None,
+            entries: None,
         };
-        self.indices.try_reserve(1).map_err(|_| Error::no_memory(WHAT))?;
-        memory::push(&mut self.list, dso, WHAT)?;
-        self.indices.insert(key, self.list.len() - 1);
-        Ok(self.list.len() - 1)
+        let dso = self.list.add(key, dso)?;
+        self.list[dso as usize].is_code = matches!(kind, Kind::Entry { .. });
+        Ok(dso)
     }
 
-    pub fn is_file(&self, dso: usize) -> bool {
-        self.list[dso].is_file
+    /// The library at a position of an archive, and the position within it. Any other DSO comes back as it is.
+    pub fn innermost(&mut self, dso: DsoId, position: u64, names: &mut Names) -> Result<(DsoId, u64)> {
+        const ARCHIVES: [&[u8]; 6] = [b".apk", b".hap", b".hsp", b".hqf", b".zip", b".jar"];
+        let outer = self.get(dso);
+        let path = names.bytes(outer.path);
+        if outer.kind != Kind::File || !outer.is_code || !ARCHIVES.iter().any(|suffix| path.ends_with(suffix))
+        {
+            return Ok((dso, position));
+        }
+        if outer.entries.is_none() {
+            let entries =
+                self.open(dso, names)?.map_or(Ok(Vec::new()), |image| archive::libraries(&image))?;
+            self.list[dso as usize].entries = Some(entries);
+        }
+        let outer = self.get(dso);
+        let Some(entry) =
+            outer.entries.iter().flatten().find(|entry| position.wrapping_sub(entry.offset) < entry.len)
+        else {
+            return Ok((dso, position));
+        };
+        let path = [names.bytes(outer.path), archive::SEPARATOR, &entry.name].concat();
+        let kind = Kind::Entry { archive: dso, offset: entry.offset, len: entry.len };
+        let position = position - entry.offset;
+        Ok((self.find_or_add(&path, Identity::Address(dso.into()), kind, Proof::Id(None), names)?, position))
     }
 
-    /// What an address in a mapping belongs to. Symbols are read when they are first wanted.
-    pub fn locate(
-        &mut self,
-        map: &Map,
-        address: u64,
-        wants_symbol: bool,
-        names: &mut Names,
-    ) -> Result<AddrLocation> {
-        let mut dso = map.dso;
-        let mut symbol = None;
-        if let Some(file) = map.continues {
-            symbol = self.symbol(file.dso, file.start, file.offset, address, names)?;
-            dso = if symbol.is_some() { file.dso } else { dso };
-        }
-        if symbol.is_none() && wants_symbol {
-            symbol = self.symbol(map.dso, map.start, map.offset, address, names)?;
-        }
-        let Dso { path, short_name, is_file, .. } = self.list[dso];
-        let file_offset = if is_file { map.offset.wrapping_add(address - map.start) } else { address };
-        Ok(AddrLocation { path, short_name, file_offset, symbol })
-    }
-
-    /// For an address in or after a mapping of `dso` at `start` and `offset`.
-    fn symbol(
-        &mut self,
-        dso: usize,
-        start: u64,
-        offset: u64,
-        address: u64,
-        names: &mut Names,
-    ) -> Result<Option<(Name, u64)>> {
-        if matches!(self.list[dso].symbols, Symbols::Unread) {
-            self.list[dso].symbols = if self.list[dso].in_kernel {
-                self.read_kernel()?
-            } else {
-                self.read_file(&self.list[dso], names)?
-            };
-        }
-        let Dso { symbols, path, .. } = &mut self.list[dso];
-        Ok(match (symbols, &mut self.kernel) {
-            (Symbols::Elf { table, segments }, _) => {
-                linked_address(segments, offset.wrapping_add(address - start))
-                    .and_then(|at| table.find(at, names))
+    fn open(&mut self, dso: DsoId, names: &Names) -> Result<Result<Image, Failure>> {
+        let Dso { kind, path, mapping, proof, .. } = &mut self.list[dso as usize];
+        Ok(match *kind {
+            Kind::File => self.finder.open(&Mapping { path: names.bytes(*path), ..*mapping }, proof)?,
+            Kind::Entry { archive, offset, len } => {
+                self.open(archive, names)?.and_then(|image| image.part(offset, len).ok_or(Failure::Malformed))
             }
-            (Symbols::Kernel, Some(kernel)) => {
-                // The image's mapping has the address of its first symbol for an offset.
-                let is_image = offset != 0 && names.get(*path).to_bytes() == KERNEL_NAME.as_bytes();
-                let moved_by = if is_image { kernel.text_start.wrapping_sub(offset) } else { 0 };
-                kernel.table.find(address.wrapping_add(moved_by), names)
-            }
-            _ => None,
+            Kind::Vdso => self.finder.open_vdso()?.ok_or(Failure::Missing),
+            _ => Err(Failure::Missing),
         })
     }
 
-    /// The build id that a recording lists for a path; empty if it lists none.
-    fn listed_build_id(&self, path: &[u8]) -> Vec<u8> {
-        self.features.as_ref().and_then(|features| features.build_id(path)).unwrap_or_default()
-    }
-
-    /// A binary that has been rebuilt since the recording would give wrong names, which is worse than none.
-    fn read_file(&self, dso: &Dso, names: &Names) -> Result<Symbols> {
-        if !dso.is_file {
-            return Ok(Symbols::Missing);
-        }
-        let recorded_path = names.get(dso.path).to_bytes();
-        let recorded_id =
-            if dso.build_id.is_empty() { self.listed_build_id(recorded_path) } else { dso.build_id.clone() };
-        let path = self.host.file_path(OsStr::from_bytes(recorded_path));
-        let Some(mut file) = opened(&path, elf::open(&path))? else { return Ok(Symbols::Missing) };
-        let Some(elf) = Elf::parse(&file).filter(|elf| same_build(&recorded_id, elf.build_id.as_deref()))
-        else {
-            return memory::check_shortage("a file's headers").map(|()| Symbols::Missing);
+    /// The file, and its separate debug file.
+    fn open_elf(&mut self, dso: DsoId, names: &Names) -> Result<Result<(Elf, Option<Elf>), Failure>> {
+        let file = match self.open(dso, names)?.map(Elf::parse) {
+            Ok(parsed) => parsed?.ok_or(Failure::Malformed),
+            Err(failure) => Err(failure),
         };
-        if let Some((first, rest)) = hex(elf.build_id.as_deref().unwrap_or_default()).split_at_checked(2) {
-            let debug_path = self.host.path(&format!("/usr/lib/debug/.build-id/{first}/{rest}.debug"));
-            file = opened(&debug_path, elf::open(&debug_path))?.unwrap_or(file);
-        }
-        Ok(Symbols::Elf { table: symbol_sources::read_elf(&file)?, segments: elf.segments })
-    }
-
-    /// Only if the recording was made on the kernel that is running, and this user may see its addresses.
-    fn read_kernel(&mut self) -> Result<Symbols> {
-        if self.kernel.is_some() {
-            return Ok(Symbols::Kernel);
-        }
-        let path = self.host.path("/proc/kallsyms");
-        let Some(file) = opened(&path, host::open_file(&path))? else { return Ok(Symbols::Missing) };
-        match self.host.kernel_start() {
-            Some((_, text_start @ 1..)) if self.is_recorded_kernel() => {
-                self.kernel = Some(KernelSymbols { table: symbol_sources::read_kallsyms(file)?, text_start });
-                Ok(Symbols::Kernel)
+        let Dso { kind, path, mapping, .. } = self.get(dso);
+        let file = match file {
+            Ok(file) if *kind == Kind::Vdso && file.is_64 != (mapping.start >> 32 != 0) => {
+                return Ok(Err(Failure::Missing));
             }
-            _ => Ok(Symbols::Missing),
+            Ok(file) => file,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let path = Mapping { path: names.bytes(*path), ..*mapping }.file_path();
+        let debug_file = self.finder.folders(mapping.pid).debug_file(&file, path)?;
+        Ok(Ok((file, debug_file)))
+    }
+
+    /// The binary, and the address that it has for a position.
+    fn binary_at(&mut self, dso: DsoId, position: u64, names: &Names) -> Result<Option<(&mut Binary, u64)>> {
+        if self.get(dso).binary.is_none() {
+            let is_readable = cfg!(feature = "symbols") && self.get(dso).has_offsets();
+            self.list[dso as usize].binary =
+                Some(if is_readable { self.read_binary(dso, names)? } else { None });
+        }
+        let binary = self.list[dso as usize].binary.as_mut().and_then(Option::as_mut);
+        Ok(binary
+            .and_then(|binary| linked_address(&binary.segments, position).map(|address| (binary, address))))
+    }
+
+    fn read_binary(&mut self, dso: DsoId, names: &Names) -> Result<Option<Binary>> {
+        let path = names.bytes(self.get(dso).path);
+        let is_described = self.foreign.has(&self.finder, path)?;
+        // The recording's own symbols are right, and a file without an id to check may not be.
+        if is_described && self.finder.host.root.is_none() && self.finder.listed_id(path).is_none() {
+            return Ok(None);
+        }
+        let (file, debug_file) = match self.open_elf(dso, names)? {
+            Ok(files) => files,
+            Err(failure) => {
+                if self.get(dso).is_code && !is_described && !path.starts_with(b"/memfd:") {
+                    self.finder.warn(path, failure);
+                }
+                return Ok(None);
+            }
+        };
+        let mut symbols = Symbols::default();
+        symbols.add_tables_of(&file)?;
+        if let Some(more) = debug_file.map_or_else(|| file.mini_debug_info(), |found| Ok(Some(found)))? {
+            symbols.add_tables_of(&more)?;
+        }
+        symbols.add_plt_of(&file)?;
+        let symbols = SymbolTable::new(symbols)?;
+        Ok(Some(Binary { segments: file.segments, symbols, unwind_tables: None, lines: None }))
+    }
+
+    /// The symbol at a position, with the distance from its start.
+    pub fn symbol(&mut self, dso: DsoId, position: u64, names: &mut Names) -> Result<Option<(Name, u64)>> {
+        if !cfg!(feature = "symbols") {
+            return Ok(None);
+        }
+        if let Some((binary, address)) = self.binary_at(dso, position, names)?
+            && let Some(symbol) = binary.symbols.find(address, names)?
+        {
+            return Ok(Some(symbol));
+        }
+        let dso = &self.list[dso as usize];
+        match (dso.kind, self.foreign.find(&self.finder, dso, position, names)?) {
+            (Kind::KernelFunction, _) => Ok(Some((dso.path, position.wrapping_sub(dso.mapping.start)))),
+            (Kind::Kernel, None) if !self.foreign.has(&self.finder, names.bytes(dso.path))? => {
+                self.kernel.find(&mut self.finder, dso, position, names)
+            }
+            (_, symbol) => Ok(symbol),
         }
     }
 
-    fn is_recorded_kernel(&self) -> bool {
-        let Some(features) = &self.features else { return true };
-        let recorded_id = self.listed_build_id(KERNEL_NAME.as_bytes());
-        if recorded_id.is_empty() {
-            let release = process::system_names().release;
-            return features.text(PERFEV_FEATURE_OSRELEASE) == Some(release);
+    /// The functions at a position by the debug information, innermost first; empty without that.
+    pub fn source_frames(
+        &mut self,
+        dso: DsoId,
+        position: u64,
+        names: &mut Names,
+    ) -> Result<Vec<SourceFrame>> {
+        if self.binary_at(dso, position, names)?.is_some_and(|(binary, _)| binary.lines.is_none()) {
+            let lines = match self.open_elf(dso, names)? {
+                Ok((file, debug_file)) => {
+                    let file = debug_file.unwrap_or(file);
+                    let supplement = self.finder.folders(self.get(dso).mapping.pid).supplement(&file)?;
+                    Lines::read(&file, supplement.as_ref())?
+                }
+                Err(_) => Lines::default(),
+            };
+            if let Some((binary, _)) = self.binary_at(dso, position, names)? {
+                binary.lines = Some(Box::new(lines));
+            }
         }
-        same_build(&recorded_id, elf::kernel_build_id(&self.host).as_deref())
+        match self.binary_at(dso, position, names)? {
+            Some((Binary { lines: Some(lines), .. }, address)) => lines.frames_at(address, names),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// How to find the caller of the code at a position.
+    pub fn unwind_rule(&mut self, dso: DsoId, position: u64, names: &mut Names) -> Result<Rule> {
+        if self.binary_at(dso, position, names)?.is_some_and(|(binary, _)| binary.unwind_tables.is_none()) {
+            let tables = match self.open_elf(dso, names)? {
+                Ok((file, debug_file)) => UnwindTables::read(&file, debug_file.as_ref())?,
+                Err(_) => UnwindTables::default(),
+            };
+            if let Some((binary, _)) = self.binary_at(dso, position, names)? {
+                binary.unwind_tables = Some(Box::new(tables));
+            }
+        }
+        match self.binary_at(dso, position, names)? {
+            Some((Binary { unwind_tables: Some(tables), symbols, .. }, address)) => {
+                Ok(tables.rule_at(address, symbols.starts_at(address)))
+            }
+            _ => Ok(Rule::Missing(PERFEV_STACK_NO_FILE)),
+        }
     }
 }

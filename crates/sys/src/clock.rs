@@ -5,7 +5,7 @@
 
 use std::ffi::c_long;
 use std::os::fd::RawFd;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub(crate) const NS_PER_SECOND: u64 = 1_000_000_000;
 const NS_PER_MS: u64 = 1_000_000;
@@ -43,6 +43,12 @@ pub fn read_ns(clock: libc::clockid_t) -> u64 {
     }
     // Unsigned, a 32-bit wall clock lasts until 2106.
     now.seconds as std::ffi::c_ulong as u64 * NS_PER_SECOND + now.nanoseconds as u64
+}
+
+/// The date of a past time on a clock. `None` for 0, which is the time of synthesized records.
+pub fn wall_time(clock: libc::clockid_t, time_ns: u64) -> Option<SystemTime> {
+    let age = read_ns(clock).checked_sub(time_ns).filter(|_| time_ns != 0)?;
+    SystemTime::now().checked_sub(Duration::from_nanos(age))
 }
 
 /// Makes a timerfd expire once in each period. A period of 0 stops it.

@@ -47,6 +47,8 @@ pub enum FileKind {
         position: u64,
         /// Whether it was opened with `O_APPEND`.
         appends: bool,
+        /// When it was last written.
+        modified: Option<std::time::SystemTime>,
     },
     /// A directory.
     Folder,
@@ -186,7 +188,18 @@ impl Fd {
             len: metadata.len(),
             position: file.stream_position().map_err(errno_of)?,
             appends: flags & libc::O_APPEND != 0,
+            modified: metadata.modified().ok(),
         })
+    }
+}
+
+impl std::io::Write for Fd {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        Fd::write(self, bytes, None).map_err(std::io::Error::from_raw_os_error)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

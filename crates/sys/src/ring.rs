@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_ring_has_one_reader_at_a_time() {
-        let descriptors = Descriptors::new(Fake::new(|_, _| Ok(())));
+        let descriptors = Descriptors::new(Fake::unchecked());
         let open = || descriptors.open(&Attr::dummy(), PidCpu::THIS_THREAD, None).unwrap();
         let event = open();
         let ring = Ring::map(&event, page_bytes()).unwrap();

@@ -11,6 +11,16 @@ pub struct perfev_writer;
 pub const PERFEV_WRITER_PIPE: u64 = 1u64 << 0;
 /// Do not read the mapped files for their build ids.
 pub const PERFEV_WRITER_NO_BUILD_IDS: u64 = 1u64 << 1;
+/// Since 1.1. Compress the records with zstd, as `perf record -z` does. Not with trace data.
+pub const PERFEV_WRITER_COMPRESS: u64 = 1u64 << 2;
+/// Since 1.1. Keep the records of names and mappings, so that perfev_writer_rotate can be called.
+pub const PERFEV_WRITER_ROTATE: u64 = 1u64 << 3;
+/// Since 1.1. Unwind each sample's registers and stack, and store the call chain in their place. The samples
+/// need PERFEV_SAMPLE_CALLCHAIN. With this or the next flag, records are written in time order, two rounds late.
+pub const PERFEV_WRITER_UNWIND: u64 = 1u64 << 4;
+/// Since 1.1. Give each sample of "context-switches/period=1/" the nanoseconds until its thread runs again, as its
+/// period. The monitor needs PERFEV_SWITCHES and PERFEV_SAMPLE_PERIOD.
+pub const PERFEV_WRITER_OFF_CPU: u64 = 1u64 << 5;
 
 /// Header features, by perf's numbers. These four are a uint32_t length and a padded string.
 pub const PERFEV_FEATURE_HOSTNAME: u32 = 3;

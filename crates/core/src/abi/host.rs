@@ -22,6 +22,15 @@ pub struct perfev_host {
     pub tracefs: *const c_char,
     /// A folder of PMU folders; NULL means sys/bus/event_source/devices.
     pub pmus: *const c_char,
+    /// Since 1.1. A folder of vendors' event tables (docs/vendor-events.md). NULL means the one that the environment's
+    /// PERFEV_EVENT_TABLES names, or else those that the library was built with, or else /usr/share/perfev/events.
+    pub event_tables: *const c_char,
+    /// Since 1.1. Chooses the tables in place of the CPUs' own identity. It is in perf's form, such as
+    /// "GenuineIntel-6-8F-8" or "0x00000000410fd460".
+    pub cpu_id: *const c_char,
+    /// Since 1.1. perf's build-id cache, such as ~/.debug. A writer keeps the mapped files there, and a report
+    /// looks there for those that have changed or gone. NULL means none.
+    pub build_id_dir: *const c_char,
 }
 
 /// perfev_limits.flags: the process has CAP_PERFMON.

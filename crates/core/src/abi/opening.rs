@@ -75,6 +75,11 @@ pub const PERFEV_NO_SUBSTITUTE: u64 = 1u64 << 18;
 /// ring needs: sample_id_all, PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_TIME and read_format. What cannot be kept fails
 /// the open.
 pub const PERFEV_KEEP_ATTR: u64 = 1u64 << 19;
+/// Since 1.1. Record the kernel code that comes and goes, such as BPF programs, as KSYMBOL; Linux 5.1 has them.
+/// With PERFEV_SYNTHESIZE and a CPU-wide scope, those that exist already come first.
+pub const PERFEV_KERNEL_SYMBOLS: u64 = 1u64 << 20;
+/// Since 1.1. Call chains have only their kernel part. Give it when the user part is unwound from the stack.
+pub const PERFEV_KERNEL_CHAINS: u64 = 1u64 << 21;
 
 /// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 /// clockid_t values.

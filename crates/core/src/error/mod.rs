@@ -15,7 +15,7 @@ use std::fmt;
 use std::ops::{Deref, Range};
 
 /// The result of a call of this library.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A positive errno value.
 pub type Errno = i32;

@@ -14,6 +14,7 @@ pub const TYPE_BREAKPOINT: u32 = 5;
 pub const HW_CPU_CYCLES: u64 = 0;
 pub const SW_CPU_CLOCK: u64 = 0;
 pub const SW_TASK_CLOCK: u64 = 1;
+pub const SW_CONTEXT_SWITCHES: u64 = 3;
 pub const SW_MINOR_FAULTS: u64 = 5;
 pub const SW_DUMMY: u64 = 9;
 pub const SW_BPF_OUTPUT: u64 = 10;
@@ -53,6 +54,9 @@ pub const MISC_FILTERED_OUT: u32 = 1 << 15;
 pub const MISC_SWITCH_OUT: u32 = 1 << 13;
 pub const MISC_SWITCH_PREEMPT: u32 = 1 << 14;
 pub const MISC_MMAP_BUILD_ID: u32 = 1 << 14;
+
+/// In a KSYMBOL record: the symbol has gone.
+pub const KSYMBOL_UNREGISTER: u32 = 1;
 
 /// In an AUX record: the trace was cut short, because the AUX area was full.
 pub const AUX_FLAG_TRUNCATED: u64 = 1;

@@ -22,6 +22,7 @@ pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 pub const EXCLUDE_HOST: u64 = 1 << 19;
 pub const EXCLUDE_GUEST: u64 = 1 << 20;
 pub const EXCLUDE_CALLCHAIN_KERNEL: u64 = 1 << 21;
+pub const EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
 pub const MMAP2: u64 = 1 << 23;
 pub const COMM_EXEC: u64 = 1 << 24;
 pub const USE_CLOCKID: u64 = 1 << 25;

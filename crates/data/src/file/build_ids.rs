@@ -50,6 +50,12 @@ impl<'a> BuildId<'a> {
     }
 }
 
+/// The name under which the checksum of a file without a build id is listed. Under its path, other tools would take
+/// the checksum for a build id, and refuse the file.
+pub fn checksum_name(path: &[u8]) -> Vec<u8> {
+    [b"[checksum]", path].concat()
+}
+
 fn is_kernel_mode(misc: u32) -> bool {
     misc & PERFEV_MISC_MODE_MASK == PERFEV_MISC_KERNEL
 }

@@ -37,6 +37,7 @@ pub struct Bytes<'a> {
 }
 
 impl<'a> Bytes<'a> {
+    /// A cursor at the start of `bytes`.
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { rest: bytes }
     }
@@ -46,14 +47,17 @@ impl<'a> Bytes<'a> {
         self.rest
     }
 
+    /// The next `len` bytes.
     pub fn take(&mut self, len: u64) -> Option<&'a [u8]> {
         self.rest.split_off(..usize::try_from(len).ok()?)
     }
 
+    /// The next 32-bit number.
     pub fn u32(&mut self) -> Option<u32> {
         Some(u32::from_le_bytes(self.take(4)?.try_into().ok()?))
     }
 
+    /// The next 64-bit number.
     pub fn u64(&mut self) -> Option<u64> {
         Some(u64::from_le_bytes(self.take(8)?.try_into().ok()?))
     }

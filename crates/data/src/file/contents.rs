@@ -3,9 +3,12 @@
 use super::bytes::{self, Bytes, text, try_copy};
 use super::errors::{is_a_directory, too_large, truncated};
 use super::features::Features;
-use super::format::{MAX_SECTION_BYTES, RECORD_HEADER_BYTES, SECTION_BYTES, feature, tool};
+use super::format::{
+    MAX_SECTION_BYTES, RECORD_HEADER_BYTES, SECTION_BYTES, TRACING_DATA_BYTES, feature, tool,
+};
 use super::header::{FileHeader, Section};
 use super::input::Input;
+use super::simpleperf::{self, Description};
 use crate::record::words::{kind, malformed, size};
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
@@ -60,6 +63,7 @@ pub struct Contents {
     n_listed_ids: usize,
     /// For `MAX_DESCRIPTION_BYTES`.
     description_bytes: u64,
+    simpleperf: simpleperf::Descriptions,
 }
 
 impl Contents {
@@ -135,7 +139,7 @@ impl Contents {
                 let section = try_copy(body.get(size_of_val(&id)..).unwrap_or_default(), "its features")?;
                 self.add_feature(u32::try_from(id).unwrap_or(u32::MAX), section)?;
             }
-            (tool::TRACING_DATA, _) => {
+            (tool::TRACING_DATA, _) if record.len() <= TRACING_DATA_BYTES => {
                 self.add_feature(feature::TRACING_DATA, try_copy(payload, "its features")?)?
             }
             (tool::BUILD_ID, _) => self.features.add_build_ids(words.as_bytes())?,
@@ -152,9 +156,20 @@ impl Contents {
                 self.has_changed = true;
                 return Ok(false);
             }
-            _ => return Ok(false),
+            _ => return self.absorb_simpleperfs(head, record).map(|()| kind(head) == tool::TRACING_DATA),
         }
         Ok(true)
+    }
+
+    fn absorb_simpleperfs(&mut self, head: u64, record: &[u8]) -> Result<()> {
+        match self.simpleperf.absorb(head, record)? {
+            Some(Description::TracingData(data)) => {
+                let section = try_copy(data, "its features")?;
+                self.add_feature(feature::TRACING_DATA, section)
+            }
+            Some(Description::Kallsyms(text)) => self.features.set_kallsyms(text),
+            None => Ok(()),
+        }
     }
 
     fn count_description(&mut self, words: &[u64]) -> Result<()> {
@@ -162,7 +177,7 @@ impl Contents {
             kind(words[0]),
             tool::ATTR | tool::FEATURE | tool::TRACING_DATA | tool::BUILD_ID | tool::EVENT_UPDATE
         );
-        if is_description {
+        if is_description || simpleperf::is_description(kind(words[0])) {
             self.description_bytes += size_of_val(words) as u64;
             if self.description_bytes > MAX_DESCRIPTION_BYTES {
                 return Err(Error::limit(format!(

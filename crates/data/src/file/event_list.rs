@@ -7,9 +7,10 @@ use super::bytes::Bytes;
 use super::contents::{Changes, Contents, FileAttr};
 use super::features::Features;
 use super::format::feature;
-use super::tracing;
+use super::{simpleperf, tracing};
 use crate::evsels::{add_evsels, evsel_of};
 use crate::record::id_index::IdIndex;
+use perfev_core::abi::PERFEV_MAX_EVENTS;
 use perfev_core::error::Result;
 use perfev_core::memory;
 use perfev_core::uapi::{BRANCH_COUNTERS, TYPE_TRACEPOINT};
@@ -88,6 +89,8 @@ impl EventList {
 struct Builder {
     /// From EVENT_DESC, by the index of the attr.
     names: Vec<String>,
+    /// From simpleperf's META_INFO, by type and config.
+    names_by_config: BTreeMap<(u32, u64), String>,
     /// From PMU_MAPPINGS, by type.
     pmu_names: BTreeMap<u32, String>,
     /// From GROUP_DESC: how many attrs each group has, by the index of its first.
@@ -107,6 +110,11 @@ impl Builder {
     fn new(features: &Features) -> Self {
         Self {
             names: features.get(feature::EVENT_DESC).and_then(parse_names).unwrap_or_default(),
+            names_by_config: simpleperf::event_names(features.get(simpleperf::META_INFO).unwrap_or_default())
+                .take(PERFEV_MAX_EVENTS as usize)
+                .filter(|event| event.name.len() <= MAX_PMU_NAME_BYTES)
+                .map(|event| ((event.kind, event.config), event.name))
+                .collect(),
             pmu_names: features.get(feature::PMU_MAPPINGS).and_then(parse_pmu_names).unwrap_or_default(),
             group_sizes: features.get(feature::GROUP_DESC).and_then(parse_group_sizes).unwrap_or_default(),
             tracepoints: features.get(feature::TRACING_DATA).and_then(tracing::parse).unwrap_or_default(),
@@ -144,7 +152,8 @@ impl Builder {
             }
             let class =
                 if attr.kind == TYPE_TRACEPOINT { self.tracepoints.remove(&attr.config) } else { None };
-            let name = given_name.unwrap_or_else(|| match &class {
+            let by_config = || self.names_by_config.get(&(attr.kind, attr.config)).cloned();
+            let name = given_name.or_else(by_config).unwrap_or_else(|| match &class {
                 Some(Class::Tracepoint { system, name, .. }) => format!("{system}:{name}"),
                 _ => name_of(attr),
             });

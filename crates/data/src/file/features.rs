@@ -1,12 +1,15 @@
 //! The feature sections of a recording that is being read.
 
-use super::build_ids::BuildId;
+use super::build_ids::{BuildId, checksum_name};
 use super::bytes::{Bytes, try_copy};
+use super::embedded::{self, Embedded};
 use super::format::feature;
 use once_cell::race::OnceBox;
 use perfev_core::error::Result;
 use perfev_core::lock::Mutex;
+use perfev_elf::FileId;
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 /// A recording's feature sections. Those of a pipe arrive while other threads use the earlier ones, so a section
 /// is never replaced.
@@ -15,15 +18,23 @@ pub struct Features {
     sections: Vec<OnceBox<Vec<u8>>>,
     /// By path.
     build_ids: Mutex<BTreeMap<Vec<u8>, Vec<u8>>>,
+    kallsyms: OnceBox<Vec<u8>>,
+    /// When the recording was last written, unless it comes through a pipe.
+    pub modified: Option<SystemTime>,
 }
 
 impl Default for Features {
     fn default() -> Self {
-        Self { sections: (0..feature::COUNT).map(|_| OnceBox::new()).collect(), build_ids: Mutex::default() }
+        Self::of_file(None)
     }
 }
 
 impl Features {
+    pub(super) fn of_file(modified: Option<SystemTime>) -> Self {
+        let sections = (0..feature::COUNT).map(|_| OnceBox::new()).collect();
+        Self { sections, build_ids: Mutex::default(), kallsyms: OnceBox::new(), modified }
+    }
+
     /// A section's bytes, by its feature id.
     pub fn get(&self, id: u32) -> Option<&[u8]> {
         self.sections.get(id as usize)?.get().map(Vec::as_slice)
@@ -34,9 +45,24 @@ impl Features {
         Bytes::new(self.get(id)?).string()
     }
 
-    /// The build id of a file. If the recording does not give its length, it is padded with zeros to 20 bytes.
-    pub fn build_id(&self, path: &[u8]) -> Option<Vec<u8>> {
-        self.build_ids.lock().get(path).cloned()
+    /// The id that is listed for a path.
+    pub fn file_id(&self, path: &[u8]) -> Option<FileId> {
+        let listed = self.build_ids.lock();
+        FileId::new(listed.get(path).or_else(|| listed.get(&checksum_name(path)))?)
+    }
+
+    /// The entries of our own section.
+    pub fn embedded(&self) -> impl Iterator<Item = Embedded<'_>> {
+        embedded::entries(self.get(feature::EMBEDDED).unwrap_or_default())
+    }
+
+    /// The text of `/proc/kallsyms`, if the recording has brought it so far.
+    pub fn kallsyms(&self) -> Option<&[u8]> {
+        self.kallsyms.get().map(Vec::as_slice)
+    }
+
+    pub(super) fn set_kallsyms(&self, text: &[u8]) -> Result<()> {
+        self.kallsyms.get_or_try_init(|| try_copy(text, "the kernel's symbols").map(Box::new)).map(drop)
     }
 
     /// Returns whether the section was kept. It is not if its id is out of range, or has a section already.
@@ -75,7 +101,7 @@ mod tests {
         ];
         let features = Features::default();
         features.add_build_ids(&records.concat()).unwrap();
-        assert_eq!(features.build_id(KERNEL_NAME.as_bytes()), Some(vec![1]));
-        assert_eq!(features.build_id(b"/lib/modules/a.ko.xz"), Some(vec![2]));
+        assert_eq!(features.file_id(KERNEL_NAME.as_bytes()), FileId::new(&[1]));
+        assert_eq!(features.file_id(b"/lib/modules/a.ko.xz"), FileId::new(&[2]));
     }
 }

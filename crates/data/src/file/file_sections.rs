@@ -19,8 +19,6 @@ pub struct FileSections {
     header: FileHeader,
     /// Features that the caller gave, which replace any others.
     pub given_features: FeatureSections,
-    /// The BUILD_ID feature.
-    pub build_ids: Vec<u8>,
     /// Where each AUXTRACE record lies. Without this index, perf gives a trace to the wrong threads.
     pub auxtrace_index: Vec<Section>,
 }
@@ -35,8 +33,14 @@ impl FileSections {
 
     /// Writes the features after the records, and completes the header. `ids_changed` says that a CPU came back
     /// with new ids. They do not fit the first attr section, so a second one is written.
-    pub fn finish(&mut self, output: &Output, source: &Source, ids_changed: bool) -> Result<()> {
-        let features = self.take_features(source)?;
+    pub fn finish(
+        &mut self,
+        output: &Output,
+        source: &Source,
+        of_files: FeatureSections,
+        ids_changed: bool,
+    ) -> Result<()> {
+        let features = self.take_features(source, of_files)?;
         let mut header = self.header_up_to(output.offset);
         let table_len = features.len() * SECTION_BYTES;
         let mut tail = Vec::new();
@@ -72,11 +76,9 @@ impl FileSections {
         header
     }
 
-    fn take_features(&mut self, source: &Source) -> Result<FeatureSections> {
+    fn take_features(&mut self, source: &Source, mut of_files: FeatureSections) -> Result<FeatureSections> {
         let mut features = sections::features_of(source);
-        if !self.build_ids.is_empty() {
-            features.insert(feature::BUILD_ID, std::mem::take(&mut self.build_ids));
-        }
+        features.append(&mut of_files);
         if !self.auxtrace_index.is_empty() {
             let mut section = Vec::new();
             memory::reserve(

@@ -12,6 +12,8 @@ pub const PIPE_HEADER_BYTES: usize = 16;
 pub const FILE_HEADER_BYTES: usize = 104;
 /// The size of a `perf_event_header`.
 pub const RECORD_HEADER_BYTES: usize = 8;
+/// The size of perf's TRACING_DATA record, which its data follows.
+pub const TRACING_DATA_BYTES: usize = 16;
 /// The size of a `perf_file_section`.
 pub const SECTION_BYTES: usize = 16;
 /// The most that one section, all features together, or one record's payload may take.
@@ -60,6 +62,8 @@ pub mod feature {
     pub const MEM_TOPOLOGY: u32 = 22;
     pub const DIR_FORMAT: u32 = 24;
     pub const COMPRESSED: u32 = 27;
+    /// Ours. simpleperf numbers its own from 128, and hiperf from 192.
+    pub const EMBEDDED: u32 = 240;
     /// The header has this many bits for features.
     pub const COUNT: u32 = 256;
 }
@@ -76,6 +80,8 @@ pub fn record_len(bytes: &[u8]) -> Result<usize> {
         tool::TRACING_DATA if size(head) < RECORD_HEADER_BYTES + size_of::<u32>() => {
             return Err(malformed(head));
         }
+        // simpleperf has the data within the record.
+        tool::TRACING_DATA if size(head) > TRACING_DATA_BYTES => 0,
         tool::TRACING_DATA => from.u32().unwrap_or(0).into(),
         // Only the library makes these.
         TRACE_SAMPLE => return Err(malformed(head)),

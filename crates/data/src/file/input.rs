@@ -9,6 +9,7 @@ use perfev_core::error::{Error, Result};
 use perfev_core::memory::reserve;
 use perfev_sys::{self as sys, Deadline, Descriptors, Fd, FileKind};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 const READ_BYTES: usize = 128 << 10;
 /// No file is this long. It keeps a damaged header from asking for an offset that `pread` refuses.
@@ -71,6 +72,8 @@ pub struct Input {
     pub fd: Fd,
     /// `None` if it cannot seek.
     pub file_len: Option<u64>,
+    /// When a file was last written.
+    pub modified: Option<SystemTime>,
     pub window: Window,
     /// The offset just past the window.
     read_to: u64,
@@ -87,12 +90,13 @@ impl Input {
     pub fn open(descriptors: &Arc<Descriptors>, fd: i32) -> Result<Self> {
         let fd =
             descriptors.duplicate(fd).map_err(|errno| io_error(errno, "use the recording's descriptor"))?;
-        let file_len = match fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))? {
-            FileKind::Folder => return Err(is_a_directory()),
-            FileKind::Regular { len, .. } => Some(len),
-            FileKind::Stream => None,
-        };
-        Ok(Self { fd, file_len, window: Window::default(), read_to: 0, limit: NO_LIMIT })
+        let (file_len, modified) =
+            match fd.file_kind().map_err(|errno| io_error(errno, "look at the recording"))? {
+                FileKind::Folder => return Err(is_a_directory()),
+                FileKind::Regular { len, modified, .. } => (Some(len), modified),
+                FileKind::Stream => (None, None),
+            };
+        Ok(Self { fd, file_len, modified, window: Window::default(), read_to: 0, limit: NO_LIMIT })
     }
 
     pub fn can_seek(&self) -> bool {

@@ -6,6 +6,7 @@
 // Shared by reading and writing.
 mod build_ids;
 mod bytes;
+mod embedded;
 mod errors;
 mod features;
 mod format;
@@ -20,21 +21,29 @@ mod event_list;
 mod input;
 mod reader;
 mod records;
+mod simpleperf;
 mod sorter;
 mod time_index;
 mod zstd;
 
 // Writing.
+mod compress;
 mod file_sections;
+mod keeper;
 mod machine_features;
 mod mapped_files;
+mod one_file;
 mod output;
 mod pipe;
 mod sections;
+mod side_band;
 mod writer;
 
+pub use bytes::{Bytes, until_nul};
+pub use embedded::{Embedded, read_jit_code};
 pub use features::Features;
 pub use format::KERNEL_NAME;
 pub use reader::Reader;
+pub use sorter::Sorter;
 pub use source::Source;
-pub use writer::Writer;
+pub use writer::{Writer, split_records};

@@ -17,6 +17,8 @@ pub struct Output {
     fd: Fd,
     /// Whether writes go to chosen offsets, as the file format needs.
     pub can_seek: bool,
+    /// Whether records are compressed as they are written.
+    pub compresses: bool,
     /// Whole records.
     pub buffer: Vec<u8>,
     /// The offset at which the buffer starts. All records before it were written whole.
@@ -37,7 +39,7 @@ impl Output {
             FileKind::Regular { position: 0, appends: false, .. } => true,
             _ => false,
         };
-        Ok(Self { fd, can_seek, buffer: Vec::new(), offset: 0 })
+        Ok(Self { fd, can_seek, compresses: false, buffer: Vec::new(), offset: 0 })
     }
 
     /// Writes past the buffer. A pipe ignores `offset`.
@@ -47,6 +49,14 @@ impl Output {
 
     /// Writes the buffer. After a failure, `offset` is the end of the last record that was written whole.
     pub fn flush(&mut self) -> Result<()> {
+        if self.compresses {
+            let mut packed = Vec::new();
+            super::compress::pack(&self.buffer, &mut packed)?;
+            self.buffer.clear();
+            // The buffer keeps its capacity for the next records.
+            perfev_core::memory::reserve(&mut self.buffer, packed.len(), "the records to write")?;
+            self.buffer.append(&mut packed);
+        }
         if let Err(ShortWrite { written, error }) = self.write_all(&self.buffer, self.offset) {
             let mut whole = 0;
             while let Ok(len) = record_len(&self.buffer[whole..])

@@ -84,6 +84,7 @@ impl Reader {
     ) -> Result<Self> {
         let mut input = Input::open(descriptors, fd)?;
         let mut contents = Contents::default();
+        contents.features = Arc::new(Features::of_file(input.modified));
         let mut failure = None;
         let header = FileHeader::read(&mut input)?;
         if let Some(header) = &header {
@@ -324,6 +325,13 @@ impl Reader {
             return Ok(());
         }
         let time = self.current_time();
+        if self.records.is_compressed {
+            // Samples shrink to a fiftieth or so. The limit keeps a small file from filling memory.
+            const MAX_GROWTH: u64 = 200;
+            const ALWAYS_ALLOWED_BYTES: u64 = 16 << 20;
+            let allowed = ALWAYS_ALLOWED_BYTES.saturating_add(self.records.offset.saturating_mul(MAX_GROWTH));
+            self.sorter.held_limit = usize::try_from(allowed / 8).ok();
+        }
         if self.trace.is_none() || !self.hold_trace_samples(time)? {
             self.sorter.push(time, &self.records.words)?;
         }

@@ -1,7 +1,7 @@
 //! The data section, one whole record at a time, with compression undone.
 
 use super::bytes::Bytes;
-use super::errors::truncated;
+use super::errors::{too_large, truncated};
 use super::format::{RECORD_HEADER_BYTES, record_len, tool};
 use super::input::{Input, NO_LIMIT, Supply, Window};
 use super::zstd::Decompressor;
@@ -13,6 +13,8 @@ use perfev_core::memory::reserve;
 use perfev_sys::Deadline;
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
+
+const MAX_COMPRESSED_RECORD_BYTES: usize = 4 << 20;
 
 /// The outcome of [`copy_record`].
 enum Copied {
@@ -66,10 +68,17 @@ impl CompressedRecords {
             return Ok(true);
         }
         loop {
-            if let Copied::Whole { len } = copy_record(self.decompressed.get(), words)? {
-                self.decompressed.consume(len);
-                self.taken += len as u64;
-                return Ok(true);
+            match copy_record(self.decompressed.get(), words)? {
+                Copied::Whole { len } => {
+                    self.decompressed.consume(len);
+                    self.taken += len as u64;
+                    return Ok(true);
+                }
+                // perf compresses only the kernel's records, which have no payload.
+                Copied::Partial { needed } if needed > MAX_COMPRESSED_RECORD_BYTES => {
+                    return Err(too_large("a compressed record", needed as u64));
+                }
+                Copied::Partial { .. } => {}
             }
             if !self.decompressor.decompress(&mut self.decompressed, input_ended)? {
                 return Ok(false);

@@ -24,6 +24,8 @@ struct Entry {
 /// Holds copies of records until they are due.
 #[derive(Default)]
 pub struct Sorter {
+    /// If set, a lower limit than the usual one on the words that are held.
+    pub held_limit: Option<usize>,
     /// The records, end to end.
     words: Vec<u64>,
     /// How many of those words belong to records that have been delivered.
@@ -41,25 +43,29 @@ pub struct Sorter {
 }
 
 impl Sorter {
+    /// Holds a copy of a record.
     #[inline]
     pub fn push(&mut self, time: u64, record: &[u64]) -> Result<()> {
         reserve(&mut self.words, record.len(), WHAT)?;
         memory::push(&mut self.entries, Entry { time, at: self.words.len() }, WHAT)?;
         self.words.extend_from_slice(record);
         self.newest = self.newest.max(time);
-        if self.words.len() > MAX_HELD_WORDS && !self.has_due() {
+        if self.words.len() > self.held_limit.unwrap_or(MAX_HELD_WORDS).min(MAX_HELD_WORDS) && !self.has_due()
+        {
             self.sort();
             self.due = self.next + (self.entries.len() - self.next).div_ceil(2);
         }
         Ok(())
     }
 
+    /// Takes a FINISHED_ROUND record.
     pub fn end_round(&mut self) {
         self.release_up_to(self.newest_of_round_before);
         self.newest_of_round_before = self.newest_of_last_round;
         self.newest_of_last_round = self.newest;
     }
 
+    /// Makes every record due.
     pub fn release_all(&mut self) {
         self.release_up_to(u64::MAX);
     }
@@ -75,6 +81,7 @@ impl Sorter {
             .sort_unstable_by_key(|entry| u128::from(entry.time) << 64 | entry.at as u128);
     }
 
+    /// Whether a record can be delivered.
     #[inline]
     pub fn has_due(&self) -> bool {
         self.next < self.due

@@ -1,58 +1,51 @@
-//! Writes a recording.
-//!
-//! A file's header is first written without the length of the records, which readers take to mean that the
-//! writer was killed. It is completed at the end, or at the first failure.
+//! Writes a recording, to one file or to one after the other.
 
-use super::bytes::{Bytes, Put, try_copy};
-use super::file_sections::FileSections;
-use super::format::{MAX_SECTION_BYTES, feature, record_len};
+use super::bytes::{Bytes, Put};
+use super::format::{RECORD_HEADER_BYTES, record_len};
 use super::header::Section;
 use super::mapped_files::MappedFiles;
-use super::output::Output;
-use super::pipe::{self, SentAttrs};
-use super::sections;
+use super::one_file::OneFile;
+use super::side_band::SideBand;
 use super::source::Source;
-use crate::record::words::{FINISHED_ROUND, kind, misc, size};
+use crate::evsels::id_index_of;
+use crate::record::synthesize::push_bytes;
+use crate::record::words::{FINISHED_ROUND, header, kind, misc, size};
+use crate::record::{Body, Decoder, IdIndex};
 use perfev_core::abi::{
-    PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_WRITER_NO_BUILD_IDS,
-    PERFEV_WRITER_PIPE,
+    PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_COMM, PERFEV_RECORD_EXIT, PERFEV_RECORD_FORK,
+    PERFEV_RECORD_KSYMBOL, PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_WRITER_NO_BUILD_IDS,
+    PERFEV_WRITER_ROTATE,
 };
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
-use perfev_core::uapi::{MISC_MMAP_DATA, flag};
+use perfev_core::uapi::MISC_MMAP_BUILD_ID;
+use perfev_elf::FileId;
 use perfev_sys::Descriptors;
+use std::ops::Range;
 use std::sync::Arc;
 use zerocopy::IntoBytes;
 
-/// Records are written once this many bytes have gathered, or a round ends.
-const BUFFER_BYTES: usize = 256 << 10;
 const RECORDS: &str = "the records to write";
-const FEATURES: &str = "the features to write";
 
-/// Writes records, with a description of their source, as a perf.data file or pipe.
+/// Writes records, with a description of their source, as perf.data files or pipes.
 pub struct Writer {
-    output: Output,
+    descriptors: Arc<Descriptors>,
     source: Source,
-    format: Format,
+    flags: u64,
+    file: OneFile,
     /// `None` if build ids are not wanted.
     mapped_files: Option<MappedFiles>,
-    /// The version of the source's events when their attrs were last written.
-    events_version: u64,
-    /// Set by the first failure to write, or by finishing.
-    outcome: Option<Result<()>>,
-}
-
-/// The two forms of perf.data, each with what its writer has to remember.
-enum Format {
-    File(FileSections),
-    Pipe(SentAttrs),
+    /// `None` unless the writer may rotate.
+    side_band: Option<SideBand>,
+    /// For decoding side-band records, with the version of the events that it was made from.
+    id_index: Option<(u64, IdIndex)>,
 }
 
 /// The records among those of one [`Writer::add`] that need more than copying.
 #[derive(Default)]
-struct Scan<'a> {
-    /// MMAP and MMAP2 records of code.
-    mappings: Vec<&'a [u8]>,
+struct Scan {
+    /// Where the records of names and mappings lie.
+    side_band: Vec<Range<usize>>,
     /// AUXTRACE records without their payloads, with offsets from the first record.
     auxtraces: Vec<Section>,
     /// Whether the last record is a FINISHED_ROUND.
@@ -62,66 +55,69 @@ struct Scan<'a> {
 impl Writer {
     /// Starts a recording on a duplicate of `fd`. `flags` are `PERFEV_WRITER_*`.
     pub fn open(descriptors: &Arc<Descriptors>, fd: i32, source: Source, flags: u64) -> Result<Self> {
-        let mut output = Output::open(descriptors, fd, flags & PERFEV_WRITER_PIPE != 0)?;
-        let events_version = source.events.version();
-        let stored = sections::stored_attrs(&source);
-        if stored.is_empty() || source.is_live() && !writes_records(&source) {
-            return Err(Error::state(libc::EINVAL, "the monitor records nothing to write")
-                .with_hint("give its events a rate"));
-        }
-        let start;
-        let format = if output.can_seek {
-            let mut file = FileSections::default();
-            start = file.start(&stored);
-            Format::File(file)
-        } else {
-            let mut sent = SentAttrs::default();
-            start = sent.start(&stored, &sections::features_of(&source));
-            Format::Pipe(sent)
-        };
-        output.write_at(&start, 0)?;
-        output.offset = start.len() as u64;
-        if source.is_live() {
-            output.buffer.bytes(sections::trace_preamble(&source).as_bytes());
-        }
-        // This tells a pipe's reader that the description is over, and gives an empty file a length.
-        output.buffer.u64(FINISHED_ROUND);
-        let mapped_files = (flags & PERFEV_WRITER_NO_BUILD_IDS == 0).then(MappedFiles::default);
-        let mut writer = Self { output, source, format, mapped_files, events_version, outcome: None };
-        writer.flush()?;
-        Ok(writer)
+        Ok(Self {
+            descriptors: Arc::clone(descriptors),
+            file: OneFile::start(descriptors, fd, &source, flags)?,
+            mapped_files: (flags & PERFEV_WRITER_NO_BUILD_IDS == 0).then(|| MappedFiles::new(&source)),
+            side_band: (flags & PERFEV_WRITER_ROTATE != 0).then(SideBand::default),
+            id_index: None,
+            source,
+            flags,
+        })
+    }
+
+    /// Fails once the recording is finished, or a write has failed.
+    pub fn check_open(&self) -> Result<()> {
+        self.file.check_open()
     }
 
     /// Takes whole records: all of them, or none.
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
-        self.check_open()?;
+        self.file.check_open()?;
         let scan = Scan::of(bytes)?;
-        if let Format::Pipe(sent) = &mut self.format
-            && self.events_version != self.source.events.version()
-        {
-            self.events_version = self.source.events.version();
-            sent.put_unsent(&mut self.output.buffer, &sections::stored_attrs(&self.source));
-        }
-        if let Some(mapped_files) = &mut self.mapped_files {
-            let out = match &mut self.format {
-                Format::File(file) => &mut file.build_ids,
-                Format::Pipe(_) => &mut self.output.buffer,
-            };
-            for record in scan.mappings {
-                mapped_files.note(&self.source, header_of(record), record, out)?;
+        let mut changed = Vec::new();
+        for place in scan.side_band {
+            if let Some(record) = self.note_side_band(&bytes[place.clone()])? {
+                memory::push(&mut changed, (place, record), RECORDS)?;
             }
         }
-        memory::reserve(&mut self.output.buffer, bytes.len(), RECORDS)?;
-        if let Format::File(file) = &mut self.format {
-            let start = self.output.offset + self.output.buffer.len() as u64;
-            memory::reserve(&mut file.auxtrace_index, scan.auxtraces.len(), RECORDS)?;
-            for Section { offset, len } in scan.auxtraces {
-                file.auxtrace_index.push(Section { offset: start + offset, len });
-            }
+        self.file.describe(&self.source, self.mapped_files.as_ref().map_or(&[], |files| &files.listed))?;
+        let buffered = self.file.append(bytes, &scan.auxtraces)?;
+        for (place, record) in changed {
+            buffered[place].copy_from_slice(&record);
         }
-        self.output.buffer.bytes(bytes);
         // Flushing at the end of each round bounds what a killed writer loses, and what a pipe's reader waits for.
-        if self.output.buffer.len() >= BUFFER_BYTES || scan.ends_round { self.flush() } else { Ok(()) }
+        self.file.flush_if(scan.ends_round)
+    }
+
+    /// Returns the bytes to write in place of the record's, if they differ.
+    fn note_side_band(&mut self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+        let head = header_of(bytes);
+        let is_mapping = matches!(kind(head), PERFEV_RECORD_MMAP | PERFEV_RECORD_MMAP2);
+        if self.side_band.is_none() && !(is_mapping && self.mapped_files.is_some()) {
+            return Ok(None);
+        }
+        let version = self.source.events.version();
+        self.id_index.take_if(|(made_from, _)| *made_from != version);
+        let (_, id_index) = self.id_index.get_or_insert_with(|| {
+            (version, id_index_of(&self.source.events.lock().list, !self.source.is_live()))
+        });
+        let mut words = Vec::new();
+        memory::reserve(&mut words, bytes.len().div_ceil(8), RECORDS)?;
+        push_bytes(&mut words, bytes, false);
+        let mut counts = Vec::new();
+        let mut decoder = Decoder::new(id_index, &mut counts, 0);
+        let Some(record) = decoder.decode(&words).map(|()| decoder.view(&words)) else { return Ok(None) };
+
+        let mut changed = None;
+        if let (Body::Mmap(map), Some(files)) = (record.body(), &mut self.mapped_files) {
+            let id = files.note(&self.source, record, &map)?;
+            changed = id.filter(|_| kind(head) == PERFEV_RECORD_MMAP2).map(|id| with_build_id(bytes, &id));
+        }
+        if let Some(side_band) = &mut self.side_band {
+            side_band.note(record, changed.as_deref().unwrap_or(bytes))?;
+        }
+        Ok(changed)
     }
 
     /// Adds a FINISHED_ROUND record, and writes what is buffered.
@@ -131,105 +127,86 @@ impl Writer {
 
     /// Adds a feature section. In a file, it replaces any other with this id.
     pub fn set_feature(&mut self, id: u32, section: &[u8]) -> Result<()> {
-        self.check_open()?;
-        if id == 0 || id >= feature::COUNT {
-            return Err(Error::argument(format!("feature {id} is outside 1 to 255")));
-        }
-        let limit = match self.format {
-            Format::File(_) => MAX_SECTION_BYTES as usize / 2,
-            Format::Pipe(_) => pipe::MAX_FEATURE_BYTES,
-        };
-        if section.len() > limit {
-            return Err(Error::limit(format!(
-                "a feature takes at most {limit} bytes here, not {}",
-                section.len()
-            )));
-        }
-        match &mut self.format {
-            Format::File(file) => {
-                file.given_features.insert(id, try_copy(section, FEATURES)?);
-            }
-            Format::Pipe(_) => {
-                let mut record = Vec::new();
-                pipe::put_feature(&mut record, id, section);
-                memory::reserve(&mut self.output.buffer, record.len(), FEATURES)?;
-                self.output.buffer.bytes(&record);
-            }
-        }
-        Ok(())
+        self.file.set_feature(id, section)
     }
 
     /// Writes what is buffered, and completes a file. Repeating it gives the same result.
     pub fn finish(&mut self) -> Result<()> {
-        if let Some(outcome) = &self.outcome {
-            return outcome.clone();
-        }
-        self.flush()?;
-        let ids_changed = self.events_version != self.source.events.version();
-        if let Format::File(file) = &mut self.format
-            && let Err(error) = file.finish(&self.output, &self.source, ids_changed)
-        {
-            return Err(self.give_up(error));
-        }
-        self.outcome = Some(Ok(()));
-        Ok(())
+        self.file.finish(&self.source, self.mapped_files.as_mut())
     }
 
-    fn check_open(&self) -> Result<()> {
-        match &self.outcome {
-            None => Ok(()),
-            Some(Ok(())) => Err(Error::state(libc::EINVAL, "the recording is already finished")),
-            Some(Err(error)) => Err(error.clone()),
+    /// Finishes the file, and goes on in a duplicate of `fd`. If that cannot be started, the old file goes on.
+    pub fn rotate(&mut self, fd: i32) -> Result<()> {
+        self.file.check_open()?;
+        let Some(side_band) = &mut self.side_band else {
+            return Err(Error::state(libc::EINVAL, "the writer has not kept what a new file starts with")
+                .with_hint("open it with PERFEV_WRITER_ROTATE"));
+        };
+        let mut next = OneFile::start(&self.descriptors, fd, &self.source, self.flags)?;
+        next.describe(&self.source, self.mapped_files.as_ref().map_or(&[], |files| &files.listed))?;
+        for record in side_band.for_next_file()? {
+            next.append(record, &[])?;
+            next.flush_if(false)?;
         }
+        std::mem::replace(&mut self.file, next).finish(&self.source, self.mapped_files.as_mut())
     }
-
-    fn flush(&mut self) -> Result<()> {
-        self.output.flush().map_err(|error| self.give_up(error))
-    }
-
-    /// Ends the recording after a failure, and returns the error to report.
-    fn give_up(&mut self, mut error: Error) -> Error {
-        if let Format::File(file) = &self.format {
-            // The caller is told of the first failure, not of this one.
-            let _ = file.finish_without_features(&self.output);
-            error = error.with_hint("the records that were written before are readable");
-        }
-        self.outcome = Some(Err(error.clone()));
-        error
-    }
-}
-
-/// Whether any event of a live monitor writes to a ring.
-fn writes_records(source: &Source) -> bool {
-    let events = source.events.lock();
-    events.list.iter().flat_map(|event| &event.parts).any(|part| part.attr.has(flag::SAMPLE_ID_ALL))
 }
 
 fn header_of(record: &[u8]) -> u64 {
     Bytes::new(record).u64().unwrap_or(0)
 }
 
-impl<'a> Scan<'a> {
-    /// Fails unless `bytes` is a run of whole records.
-    fn of(bytes: &'a [u8]) -> Result<Self> {
-        let mut scan = Self::default();
-        let mut rest = bytes;
-        while !rest.is_empty() {
-            let offset = (bytes.len() - rest.len()) as u64;
-            let record = rest
-                .split_off(..record_len(rest)?)
+/// An MMAP2 record with an id in place of its device and its inode.
+fn with_build_id(record: &[u8], id: &FileId) -> Vec<u8> {
+    const DEVICE_AND_INODE: Range<usize> = 40..64;
+    let head = header_of(record);
+    let mut changed = Vec::new();
+    changed.u64(header(kind(head), misc(head) | MISC_MMAP_BUILD_ID, size(head)));
+    changed.bytes(&record[RECORD_HEADER_BYTES..DEVICE_AND_INODE.start]);
+    changed.u32(id.as_bytes().len() as u32).bytes(id.as_bytes()).resize(DEVICE_AND_INODE.end, 0);
+    changed.bytes(&record[DEVICE_AND_INODE.end..]);
+    changed
+}
+
+/// Splits a run of whole records. An item is an error if the bytes end within a record.
+pub fn split_records(mut bytes: &[u8]) -> impl Iterator<Item = Result<&[u8]>> {
+    std::iter::from_fn(move || {
+        let rest = Some(std::mem::take(&mut bytes)).filter(|rest| !rest.is_empty())?;
+        Some(record_len(rest).and_then(|len| {
+            let (record, after) = rest
+                .split_at_checked(len)
                 .ok_or_else(|| Error::format("the bytes to write end within a record"))?;
+            bytes = after;
+            Ok(record)
+        }))
+    })
+}
+
+impl Scan {
+    /// Fails unless `bytes` is a run of whole records.
+    fn of(bytes: &[u8]) -> Result<Self> {
+        let mut scan = Self::default();
+        let mut offset = 0;
+        for record in split_records(bytes) {
+            let record = record?;
             let head = header_of(record);
             scan.ends_round = head == FINISHED_ROUND;
             match kind(head) {
-                PERFEV_RECORD_MMAP | PERFEV_RECORD_MMAP2 if misc(head) & MISC_MMAP_DATA == 0 => {
-                    memory::push(&mut scan.mappings, record, RECORDS)?;
+                PERFEV_RECORD_MMAP
+                | PERFEV_RECORD_MMAP2
+                | PERFEV_RECORD_COMM
+                | PERFEV_RECORD_FORK
+                | PERFEV_RECORD_EXIT
+                | PERFEV_RECORD_KSYMBOL => {
+                    memory::push(&mut scan.side_band, offset..offset + record.len(), RECORDS)?;
                 }
                 PERFEV_RECORD_AUXTRACE => {
-                    memory::push(&mut scan.auxtraces, Section { offset, len: size(head) as u64 }, RECORDS)?;
+                    let place = Section { offset: offset as u64, len: size(head) as u64 };
+                    memory::push(&mut scan.auxtraces, place, RECORDS)?;
                 }
                 _ => {}
             }
+            offset += record.len();
         }
         Ok(scan)
     }

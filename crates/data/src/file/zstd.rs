@@ -1,15 +1,19 @@
-//! The records of `perf record -z`: one zstd frame, spread over COMPRESSED records and never closed.
+//! zstd. `perf record -z` spreads one frame over all COMPRESSED records, and never closes it.
 
 #[cfg(not(feature = "zstd"))]
-pub use absent::Decompressor;
+pub use absent::{Decompressor, compress};
 #[cfg(feature = "zstd")]
-pub use present::Decompressor;
+pub use present::{Decompressor, compress};
 
 /// For a build without zstd.
 #[cfg(not(feature = "zstd"))]
 mod absent {
     use crate::file::input::Window;
     use perfev_core::error::{Error, Result};
+
+    pub fn compress(_bytes: &[u8]) -> Vec<u8> {
+        unreachable!("a writer refuses to compress in this build")
+    }
 
     /// Refuses compressed data.
     #[derive(Default)]
@@ -60,6 +64,11 @@ mod present {
         frame: Option<Frame>,
     }
 
+    /// One whole frame.
+    pub fn compress(bytes: &[u8]) -> Vec<u8> {
+        ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+    }
+
     fn corrupt<Cause>(_: Cause) -> Error {
         Error::format("the recording's compressed data is corrupt")
     }
@@ -98,7 +107,7 @@ mod present {
 
         /// Decodes only one block, so that a small file cannot fill memory. False if that needs more input.
         pub fn decompress(&mut self, out: &mut Window, input_ended: bool) -> Result<bool> {
-            let Some(Frame { decoder, .. }) = &mut self.frame else { return self.start_frame() };
+            let Some(Frame { decoder, .. }) = &mut self.frame else { return self.start_frame(input_ended) };
             let mut input = self.compressed.get();
             let before = input.len();
             if starts_with_whole_block(input) {
@@ -122,10 +131,10 @@ mod present {
         }
 
         /// Reads a frame's header. False if that needs more input.
-        fn start_frame(&mut self) -> Result<bool> {
+        fn start_frame(&mut self, input_ended: bool) -> Result<bool> {
             let mut input = self.compressed.get();
             let before = input.len();
-            if before < LONGEST_FRAME_HEADER {
+            if before < if input_ended { WINDOW_DESCRIPTOR_AT + 1 } else { LONGEST_FRAME_HEADER } {
                 return Ok(false);
             }
             let window_bytes = window_bytes(input[WINDOW_DESCRIPTOR_AT]);

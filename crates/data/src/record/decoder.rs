@@ -53,6 +53,11 @@ impl<'a> Decoder<'a> {
         &self.record
     }
 
+    /// That of the record decoded last.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// The record decoded last, for the Rust API. `words` must be what it was decoded from.
     #[inline]
     pub fn view<'r>(&'r self, words: &'r [u64]) -> Record<'r> {

@@ -19,7 +19,7 @@ pub use decoder::Decoder;
 pub use id_index::{Evsel, IdIndex};
 pub use layout::Layout;
 pub use read_format::ReadFormat;
-pub use view::{Body, Comm, Lost, Mmap, Record, Sample, Switch, Task};
+pub use view::{Body, Comm, Ksymbol, Lost, Mmap, Record, Sample, Switch, Task};
 pub use words::{
     AUXTRACE_WORDS, FINISHED_ROUND, FIRST_TOOL_TYPE, MAX_RECORD_BYTES, bytes_of_first, first, halves, header,
     kind, leading_samples, malformed, misc, pair, size, whole,

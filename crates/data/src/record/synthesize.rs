@@ -1,10 +1,11 @@
 //! Records that the library synthesizes, in the kernel's layout.
 
-use super::layout::SAMPLE_ID_FIELDS;
-use super::words::{AUXTRACE_WORDS, halves, header, misc, pair};
+use super::layout::{Layout, SAMPLE_ID_FIELDS};
+use super::words::{AUXTRACE_WORDS, MAX_RECORD_BYTES, halves, header, misc, pair};
 use perfev_core::abi::{
-    PERFEV_MISC_KERNEL, PERFEV_MISC_USER, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_COMM, PERFEV_RECORD_LOST,
-    PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_RECORD_SAMPLE, perfev_record,
+    PERFEV_MISC_KERNEL, PERFEV_MISC_USER, PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_COMM, PERFEV_RECORD_KSYMBOL,
+    PERFEV_RECORD_LOST, PERFEV_RECORD_MMAP, PERFEV_RECORD_MMAP2, PERFEV_RECORD_SAMPLE, PERFEV_SAMPLE_READ,
+    perfev_record,
 };
 use perfev_core::uapi::MISC_MMAP_DATA;
 use perfev_events::host::Region;
@@ -102,6 +103,17 @@ impl SampleId {
         self.push(out, pid_tid, Content { kind: PERFEV_RECORD_MMAP2, misc, words, text: Some(region.path) });
     }
 
+    /// A KSYMBOL record for a BPF program.
+    pub fn bpf_symbol(&self, out: &mut Vec<u64>, start: u64, len: u32, name: &[u8]) {
+        const TYPE_BPF: i32 = 1;
+        let words = &[start, pair(len as i32, TYPE_BPF)];
+        self.push(
+            out,
+            pair(-1, 0),
+            Content { kind: PERFEV_RECORD_KSYMBOL, misc: 0, words, text: Some(name) },
+        );
+    }
+
     /// An MMAP record for the kernel or one of its modules.
     pub fn kernel_mapping(&self, out: &mut Vec<u64>, region: &Region<'_>) {
         let pid_tid = pair(-1, 0);
@@ -131,6 +143,34 @@ pub fn with_stack_cut(out: &mut Vec<u64>, sample: &[u64], stack: usize, keep: us
         out.push(sample[dyn_size_at].min(keep as u64));
     }
     out.extend_from_slice(&sample[dyn_size_at + 1..]);
+    out[start] = header(PERFEV_RECORD_SAMPLE, misc(sample[0]), 8 * (out.len() - start));
+}
+
+/// Appends a sample with another call chain, and without its user registers and stack. It must have all three, and
+/// `decoded` must point into it.
+pub fn with_callchain(
+    out: &mut Vec<u64>,
+    sample: &[u64],
+    decoded: &perfev_record,
+    layout: &Layout,
+    chain: &[u64],
+) {
+    let index_of = |pointer: usize| (pointer - sample.as_ptr().addr()) / 8;
+    let has_counts = layout.following & PERFEV_SAMPLE_READ != 0;
+    let count_words = if has_counts { layout.read_format.words(decoded.n_counts as usize) } else { 0 };
+    let chain_at = 1 + layout.leading.count_ones() as usize + count_words;
+    let stack_at = index_of(decoded.stack.addr());
+    // The stack's size is the word before it, and the registers' ABI the word before them.
+    let regs_at = stack_at - 1 - decoded.n_regs as usize - 1;
+    let between = &sample[chain_at + 1 + decoded.n_callchain as usize..regs_at];
+    let after = &sample[stack_at + sample[stack_at - 1].div_ceil(8) as usize + 1..];
+    let room = (MAX_RECORD_BYTES / 8).saturating_sub(chain_at + between.len() + after.len() + 3);
+    let chain = &chain[..chain.len().min(room)];
+
+    let start = out.len();
+    for part in [&sample[..chain_at], &[chain.len() as u64], chain, between, &[0, 0], after] {
+        out.extend_from_slice(part);
+    }
     out[start] = header(PERFEV_RECORD_SAMPLE, misc(sample[0]), 8 * (out.len() - start));
 }
 

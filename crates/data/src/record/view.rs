@@ -8,6 +8,8 @@ use perfev_core::Count;
 use perfev_core::abi::{
     PERFEV_NO_EVENT, PERFEV_RECORD_FORK, PERFEV_RECORD_SAMPLE, PERFEV_SAMPLE_CPU, perfev_count, perfev_record,
 };
+use perfev_core::uapi::KSYMBOL_UNREGISTER;
+use perfev_elf::Mapping;
 use std::ffi::{CStr, OsStr, c_char};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -41,6 +43,8 @@ pub enum Body<'a> {
     Lost(Lost),
     /// `PERF_RECORD_SWITCH` and `PERF_RECORD_SWITCH_CPU_WIDE`.
     Switch(Switch),
+    /// `PERF_RECORD_KSYMBOL`.
+    Ksymbol(Ksymbol<'a>),
     /// Any other type: see [`Record::kind`] and [`Record::bytes`]. A later release may give it a variant.
     Unknown,
 }
@@ -91,10 +95,46 @@ pub struct Mmap<'a> {
     pub pgoff: u64,
     /// `PROT_READ` and its like.
     pub prot: u32,
+    /// The major and the minor number of the file's device.
+    pub device: (u32, u32),
+    /// 0 if the record does not tell.
+    pub inode: u64,
+    /// It tells two files apart that had the same inode in turn.
+    pub inode_generation: u64,
     /// Empty unless the record has one.
     pub build_id: &'a [u8],
     /// The file, or a name such as `[vdso]`.
     pub path: &'a Path,
+}
+
+impl<'a> Mmap<'a> {
+    /// What finding a live process's file needs. `time` is the record's, and `clock` its `clockid_t`.
+    #[doc(hidden)]
+    pub fn describe(&self, time: u64, clock: Option<i32>) -> Mapping<'a> {
+        Mapping {
+            pid: self.pid,
+            start: self.addr,
+            len: self.len,
+            path: self.path.as_os_str().as_bytes(),
+            device: self.device,
+            inode: self.inode,
+            time: clock.and_then(|clock| perfev_sys::wall_time(clock, time)),
+        }
+    }
+}
+
+/// Kernel code that came or went, such as a BPF program.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Ksymbol<'a> {
+    /// Where it starts.
+    pub addr: u64,
+    /// Its length in bytes.
+    pub len: u64,
+    /// Whether it went.
+    pub is_removed: bool,
+    /// Its name.
+    pub name: &'a OsStr,
 }
 
 /// A thread's new name.
@@ -203,6 +243,9 @@ impl<'a> Record<'a> {
                 len: map.len,
                 pgoff: map.pgoff,
                 prot: map.prot,
+                device: (map.major, map.minor),
+                inode: map.inode,
+                inode_generation: map.inode_generation,
                 build_id: self.bytes_at(map.build_id, map.n_build_id as usize),
                 path: Path::new(self.text_at(map.path)),
             }),
@@ -222,6 +265,12 @@ impl<'a> Record<'a> {
                 tid: self.decoded.tid,
                 out: switch.out != 0,
                 preempted: switch.preempted != 0,
+            }),
+            CBody::Ksymbol(symbol) => Body::Ksymbol(Ksymbol {
+                addr: symbol.addr,
+                len: symbol.len.into(),
+                is_removed: symbol.flags & KSYMBOL_UNREGISTER != 0,
+                name: self.text_at(symbol.name),
             }),
             _ => Body::Unknown,
         }

@@ -55,6 +55,11 @@ pub fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
+/// As [`open`], but only a lack of descriptors or memory is an error.
+pub fn open_unless_short(path: &Path) -> Result<Option<File>> {
+    unless_short(open(path).map_err(errno_of), path)
+}
+
 /// Opens a folder, and fails for anything else.
 pub fn open_folder(path: &Path) -> OsResult<File> {
     open(&path.join(".")).map_err(errno_of)

@@ -3,10 +3,11 @@
 use super::cpus::CpuSet;
 use super::limits::{self, Limits};
 use super::pmu::{self, Pmu};
-use super::procfs::{self, TaskState};
+use super::procfs::{self, Module, TaskState};
 use super::topology::{self, Node};
 use super::{cgroup, files, tracefs};
 use perfev_core::error::{Errno, Result};
+use perfev_elf::FileId;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,12 @@ pub struct Host {
     pub tracefs: Option<PathBuf>,
     /// The folder of PMUs, instead of `/sys/bus/event_source/devices` under the root.
     pub pmus: Option<PathBuf>,
+    /// The folder of vendors' event tables, instead of the usual places.
+    pub event_tables: Option<PathBuf>,
+    /// The identity that chooses the tables, instead of the CPUs' own.
+    pub cpu_id: Option<String>,
+    /// perf's build-id cache.
+    pub build_id_dir: Option<PathBuf>,
     /// `PERFEV_HOST_*`.
     pub flags: u32,
 }
@@ -161,6 +168,24 @@ impl Host {
     /// The first of `_text` and `_stext`, and its address, which is 0 if it is hidden from this user.
     pub fn kernel_start(&self) -> Option<(String, u64)> {
         procfs::kernel_start(self)
+    }
+
+    /// The build id of the running kernel, or of one of its modules, by the name of its mapping.
+    pub fn kernel_file_id(&self, mapped_as: &[u8]) -> Option<FileId> {
+        let name = str::from_utf8(mapped_as).ok()?.strip_prefix('[')?.strip_suffix(']')?;
+        let notes = match name {
+            "kernel.kallsyms" => self.bytes("/sys/kernel/notes"),
+            _ if files::is_plain_name(name) => {
+                self.bytes(&format!("/sys/module/{name}/notes/.note.gnu.build-id"))
+            }
+            _ => None,
+        };
+        FileId::new(&perfev_elf::build_id_in_notes(&notes?)?)
+    }
+
+    /// The loaded modules, unless their addresses are hidden from this user.
+    pub fn modules(&self) -> Result<Vec<Module>> {
+        procfs::modules(self)
     }
 
     /// Opens a cgroup's folder, given its path or its name below a cgroup mount.

@@ -18,11 +18,11 @@ pub mod tree;
 
 pub use cpus::CpuSet;
 pub use field::Field;
-pub use files::open as open_file;
+pub use files::{open as open_file, open_unless_short};
 pub use limits::Limits;
 pub use machine::Host;
 pub use maps::{Region, regions};
 pub use pmu::{Pmu, PmuKind};
-pub use procfs::TaskState;
+pub use procfs::{Module, TaskState};
 pub use topology::Node;
 pub use trace_format::{TraceField, parse_trace_fields};

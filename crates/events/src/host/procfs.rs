@@ -100,3 +100,25 @@ pub fn kernel_start(host: &Host) -> Option<(String, u64)> {
     }
     None
 }
+
+/// A line of `/proc/modules`.
+pub struct Module {
+    /// Its name, with underscores.
+    pub name: String,
+    /// Where its code starts.
+    pub start: u64,
+    /// The size of all its parts.
+    pub len: u64,
+}
+
+/// See [`Host::modules`].
+pub fn modules(host: &Host) -> Result<Vec<Module>> {
+    // `name size users dependencies state address`
+    let parse = |line: &str| {
+        let [name, len, _, _, _, address, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let start = crate::spec::parse_number(address).filter(|&address| address != 0)?;
+        Some(Module { name: name.to_owned(), start, len: len.parse().ok()? })
+    };
+    let listed = host.bytes_unless_short("/proc/modules")?.unwrap_or_default();
+    memory::collect(String::from_utf8_lossy(&listed).lines().filter_map(parse), "the modules")
+}

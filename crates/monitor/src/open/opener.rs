@@ -19,6 +19,7 @@ use perfev_core::abi::{
 };
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
+use perfev_core::uapi::flag;
 use perfev_events::host::PmuKind;
 use perfev_events::{Class, Event};
 use perfev_sys::{Deadline, Helper, PidCpu, UserCounter, process};
@@ -52,7 +53,10 @@ impl<'a> Opener<'a> {
         let trials = context.trials();
         let options = &context.options;
         topdown::regroup(&mut events, trials.host)?;
-        let setup = Setup::new(options, &mut events)?;
+        let mut setup = Setup::new(options, &mut events)?;
+        if setup.side_band & flag::KSYMBOL != 0 && trials.host.kernel_version() < (5, 1) {
+            setup.side_band &= !flag::KSYMBOL;
+        }
         arm_numbers::leave_out_unimplemented(&mut events, trials.host);
         let cpus = Cpus::new(trials.host, options.listed_cpus()?)?;
         Ok(Self { trials, options, setup, cpus, context, events, threads: Vec::new(), has_side_band: false })

@@ -25,11 +25,12 @@ const LARGEST_WATERMARK_BYTES: u32 = 1 << 20;
 pub const SPE_PHYSICAL_ADDRESSES: u64 = 1 << 1;
 
 /// The attr bits that ask for the side-band records which each flag names.
-const SIDE_BAND_BITS: [(Flags, u64); 4] = [
+const SIDE_BAND_BITS: [(Flags, u64); 5] = [
     (Flags::TASKS.union(Flags::SYNTHESIZE), flag::COMM | flag::COMM_EXEC | flag::TASK),
     (Flags::MAPS.union(Flags::SYNTHESIZE), flag::MMAP | flag::MMAP2),
     (Flags::DATA_MAPS, flag::MMAP_DATA | flag::MMAP2),
     (Flags::SWITCHES, flag::CONTEXT_SWITCH),
+    (Flags::KERNEL_SYMBOLS, flag::KSYMBOL),
 ];
 
 /// Features that the library adds by itself, and that this kernel turned out to lack.
@@ -194,6 +195,9 @@ impl<'a> Setup<'a> {
         {
             attr.set(flag::EXCLUDE_CALLCHAIN_KERNEL, true);
         }
+        if attr.sample_type & PERFEV_SAMPLE_CALLCHAIN != 0 && self.options.has(Flags::KERNEL_CHAINS) {
+            attr.set(flag::EXCLUDE_CALLCHAIN_USER, true);
+        }
         if is_raw {
             // The kernel takes counts in an inherited event's samples only beside the thread's id.
             if attr.has(flag::INHERIT) && attr.sample_type & PERFEV_SAMPLE_READ != 0 {
@@ -216,7 +220,8 @@ impl<'a> Setup<'a> {
     /// A fixed period is left out of the samples where it can be, and the decoder fills it in.
     fn needs_period_field(&self, attr: &Attr, part: &Part) -> bool {
         // A tracepoint's hit can stand for more than one, which only this field tells.
-        let varies = attr.has(flag::FREQ) || attr.kind == TYPE_TRACEPOINT && attr.rate == 1;
+        let is_asked_for = self.options.sample.bits() & PERFEV_SAMPLE_PERIOD != 0;
+        let varies = attr.has(flag::FREQ) || (attr.kind == TYPE_TRACEPOINT || is_asked_for) && attr.rate == 1;
         // With this field, any other software event with a fixed period samples every hit instead.
         let is_harmless = attr.is_clock() || matches!(part.kind, PmuKind::Core | PmuKind::Other);
         // Signal profilers change periods often, and under the kernel's clock no change could be dated.

@@ -13,7 +13,6 @@ use perfev_core::uapi::flag;
 use perfev_data::record::synthesize::SampleId;
 use perfev_events::Event;
 use perfev_events::host::{Host, Region, regions};
-use perfev_events::spec::parse_number;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -84,6 +83,10 @@ impl SynthesisGuard<'_> {
     pub fn append_all(&self, context: &Context, rings: &RingBuffers, out: &mut Vec<u64>) -> Result<()> {
         let mut maker = self.maker(context, rings, out);
         maker.kernel()?;
+        // Reading all of kallsyms takes some 50 ms, which only a profile of whole CPUs is worth.
+        if context.options.has(Flags::KERNEL_SYMBOLS) && context.options.scope.is_cpu_wide() {
+            maker.bpf_programs()?;
+        }
         // What is mapped now is gone by the time that an exec enables the events.
         let wants_maps = !context.options.has(Flags::ON_EXEC) || context.options.has(Flags::OVERWRITE);
         let everyone =
@@ -118,23 +121,6 @@ impl SynthesisGuard<'_> {
     }
 }
 
-/// A line of `/proc/modules`.
-struct Module {
-    /// In brackets, as perf names it.
-    path: String,
-    start: u64,
-    len: u64,
-}
-
-impl Module {
-    /// `name size users dependencies state address`. `None` if the address is hidden from us.
-    fn parse(line: &str) -> Option<Self> {
-        let [name, len, _, _, _, address, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let start = parse_number(address).filter(|&address| address != 0)?;
-        Some(Self { path: format!("[{name}]"), start, len: len.parse().ok()? })
-    }
-}
-
 /// Appends records to a buffer.
 struct RecordMaker<'a> {
     host: &'a Host,
@@ -160,11 +146,7 @@ impl RecordMaker<'_> {
     }
 
     fn kernel(&mut self) -> Result<()> {
-        let listed = self.host.bytes_unless_short("/proc/modules")?.unwrap_or_default();
-        let modules = memory::collect(
-            String::from_utf8_lossy(&listed).lines().filter_map(Module::parse),
-            "the modules",
-        )?;
+        let modules = self.host.modules()?;
         let (symbol, address) = self.host.kernel_start().unwrap_or(("_text".to_owned(), 0));
         let start = if address == 0 { HIDDEN_KERNEL_START } else { address };
         let end = modules
@@ -175,7 +157,35 @@ impl RecordMaker<'_> {
             .unwrap_or(u64::MAX);
         // perf relocates the kernel's symbols by the one that the name ends in, whose address is the offset.
         self.kernel_mapping(&format!("[kernel.kallsyms]{symbol}"), start, end - start, address)?;
-        modules.iter().try_for_each(|module| self.kernel_mapping(&module.path, module.start, module.len, 0))
+        for module in &modules {
+            self.kernel_mapping(&format!("[{}]", module.name), module.start, module.len, 0)?;
+        }
+        Ok(())
+    }
+
+    /// kallsyms lists them last, by their starts alone.
+    fn bpf_programs(&mut self) -> Result<()> {
+        /// The verifier's limit on instructions keeps a program below this.
+        const MAX_PROGRAM_BYTES: u64 = 8 << 20;
+        let listed = self.host.bytes_unless_short("/proc/kallsyms")?.unwrap_or_default();
+        let lines = listed.rsplit(|&byte| byte == b'\n').filter_map(|line| line.strip_suffix(b"\t[bpf]"));
+        let programs = lines.filter_map(|line| {
+            let [address, _, name] = str::from_utf8(line).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some((u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?, name))
+        });
+        let mut programs = memory::collect(programs, "the BPF programs")?;
+        programs.sort_unstable();
+        let modules = self.host.modules()?;
+        for (index, &(start, name)) in programs.iter().enumerate() {
+            let later =
+                modules.iter().map(|module| module.start).chain(programs.get(index + 1).map(|next| next.0));
+            let len = later.filter_map(|next| next.checked_sub(start)).fold(MAX_PROGRAM_BYTES, u64::min);
+            self.make_room(name.as_bytes())?;
+            self.sample_id.bpf_symbol(self.out, start, len as u32, name.as_bytes());
+        }
+        Ok(())
     }
 
     fn name(&mut self, pid: i32, tid: i32) -> Result<()> {

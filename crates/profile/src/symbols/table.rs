@@ -1,34 +1,14 @@
 //! The symbols of one file or of the kernel, as ranges of addresses that do not overlap.
 
-use crate::demangle::demangle;
+use super::demangle::demangle;
 use crate::names::{Name, Names};
 use perfev_core::error::Result;
 use perfev_core::memory;
+use perfev_elf::{Symbol, Symbols};
 use std::cmp::Reverse;
 use std::ffi::CStr;
 
 const WHAT: &str = "a symbol table";
-
-/// How visible a symbol is. Of two names for one address, the later variant is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Binding {
-    Weak,
-    Local,
-    Global,
-}
-
-/// A symbol as its file lists it.
-#[derive(Clone, Copy, Debug)]
-pub struct Symbol {
-    pub start: u64,
-    /// 0 if unknown, as in assembly code and in kallsyms.
-    pub size: u64,
-    /// An unsized symbol reaches up to the next symbol, but not past this: the end of its section.
-    pub limit: u64,
-    /// Where its name starts in the table's strings.
-    pub name_offset: usize,
-    pub binding: Binding,
-}
 
 /// Addresses that all belong to one symbol.
 struct Range {
@@ -51,8 +31,11 @@ pub struct SymbolTable {
 }
 
 fn name_at(strings: &[u8], offset: usize) -> &[u8] {
+    /// Symbols may share their text, so without a limit a small file could make sorting them slow.
+    const MAX_NAME_BYTES: usize = 16 << 10;
     let rest = strings.get(offset..).unwrap_or_default();
-    CStr::from_bytes_until_nul(rest).unwrap_or_default().to_bytes()
+    let rest = &rest[..rest.len().min(MAX_NAME_BYTES)];
+    CStr::from_bytes_until_nul(rest).map_or(rest, CStr::to_bytes)
 }
 
 /// As in perf: the most visible name, then the one with the fewest leading underscores, then the longest.
@@ -63,7 +46,7 @@ fn preference<'a>(symbol: &Symbol, strings: &'a [u8]) -> impl Ord + 'a {
 }
 
 impl SymbolTable {
-    pub fn new(mut symbols: Vec<Symbol>, strings: Vec<u8>) -> Result<Self> {
+    pub fn new(Symbols { list: mut symbols, strings }: Symbols) -> Result<Self> {
         // An outer symbol comes before those inside it, and the preferred alias before the others.
         symbols.sort_unstable_by(|a, b| {
             let by_extent = (a.start, Reverse(a.size)).cmp(&(b.start, Reverse(b.size)));
@@ -116,32 +99,46 @@ impl SymbolTable {
         Ok(())
     }
 
-    /// The symbol's name, and the address's distance from its start.
-    pub fn find(&mut self, address: u64, names: &mut Names) -> Option<(Name, u64)> {
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    fn index_of(&self, address: u64) -> Option<usize> {
         let index = self.ranges.partition_point(|range| range.start <= address).checked_sub(1)?;
-        let range = Some(&mut self.ranges[index]).filter(|range| address < range.end)?;
-        let name = range
-            .name
-            .get_or_insert_with(|| names.intern(&demangle(name_at(&self.strings, range.name_offset))));
-        Some((*name, address - range.symbol_start))
+        (address < self.ranges[index].end).then_some(index)
+    }
+
+    /// Whether a symbol starts at the address.
+    pub fn starts_at(&self, address: u64) -> bool {
+        self.index_of(address).is_some_and(|index| self.ranges[index].symbol_start == address)
+    }
+
+    /// The symbol's name, and the address's distance from its start.
+    pub fn find(&mut self, address: u64, names: &mut Names) -> Result<Option<(Name, u64)>> {
+        let Some(index) = self.index_of(address) else { return Ok(None) };
+        let range = &mut self.ranges[index];
+        if range.name.is_none() {
+            range.name = Some(names.intern(&demangle(name_at(&self.strings, range.name_offset)))?);
+        }
+        Ok(range.name.filter(|name| !name.is_empty()).map(|name| (name, address - range.symbol_start)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use perfev_elf::Binding;
 
     /// The name at each address from 0 on, as its last letter, or '.' for none.
     fn layout(listed: &[(&str, u64, u64, Binding)]) -> String {
-        let mut strings = Vec::new();
-        let mut symbols = Vec::new();
+        let mut symbols = Symbols::default();
         for &(name, start, size, binding) in listed {
-            symbols.push(Symbol { start, size, limit: 11, name_offset: strings.len(), binding });
-            strings.extend(name.bytes().chain([0]));
+            symbols.add(name.as_bytes(), start, size, binding).unwrap();
+            symbols.list.last_mut().unwrap().limit = 11;
         }
-        let mut table = SymbolTable::new(symbols, strings).unwrap();
+        let mut table = SymbolTable::new(symbols).unwrap();
         let mut names = Names::default();
-        let letter = |address| match table.find(address, &mut names) {
+        let letter = |address| match table.find(address, &mut names).unwrap() {
             Some((name, _)) => char::from(*names.get(name).to_bytes().last().unwrap()),
             None => '.',
         };
