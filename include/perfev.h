@@ -168,7 +168,7 @@ uint32_t perfev_version(void);
 // perfev_host.flags: also take the spellings of hiperf and simpleperf that perf refuses or reads
 // otherwise: "0x11" for a raw event, "iTLB-stores" and its like, and hiperf's defaults for "arm_spe_0".
 #define PERFEV_HOST_MOBILE_NAMES (1u << 0)
-// Since 1.1. Also take libpfm4's spellings of the generic events: "perf::NAME", "PERF_COUNT_*" and ":u=1".
+// Since 1.1. Also take libpfm4's spellings: "perf::NAME", "PERF_COUNT_*", ":u=1", and with a table "EVENT:UMASK".
 #define PERFEV_HOST_PFM_NAMES (1u << 1)
 
 // perfev_limits.flags: the process has CAP_PERFMON.
@@ -290,6 +290,7 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 //
 //     {cycles,instructions}:u    cpu/event=0x3c/k    sched:sched_switch    mem:0x1000:w
 //     uprobe:/bin/sh:0x4f20      profile-997         memory-loads/ldlat=30/
+//     uprobe:/bin/sh:main        usdt:/bin/python3:python:gc__start      mem_load_retired.l3_miss:u
 //
 // One name is one index on every machine: core types and uncore boxes become parts of one event. Only a
 // tracepoint glob adds more, or a name or glob that unlike PMUs share, whose sum would mean nothing.
@@ -324,6 +325,8 @@ int perfev_list_pmus(const struct perfev_host *host, perfev_pmu_fn callback, voi
 // Once opened: it follows threads on only some of their CPUs. Its count is that of those CPUs: it is
 // scaled for multiplexing there, and never for the time spent elsewhere.
 #define PERFEV_EVENT_SOME_CPUS (1ull << 11)
+// Since 1.1. It comes from a vendor's table.
+#define PERFEV_EVENT_VENDOR (1ull << 12)
 // The compromises that an open made, each also described in perfev_event.note.
 // PERFEV_PARTIAL went on without it, or an earlier event already samples what PERFEV_FALLBACK would substitute.
 #define PERFEV_EVENT_NOT_OPENED (1ull << 32)
@@ -453,7 +456,7 @@ int perfev_events_add_attr(struct perfev_events *events,
 // Appends every known event whose name matches a shell pattern, in any letter case, and returns how many.
 // NULL means all. An alias also matches without its PMU, and a tracepoint without its subsystem. Whether
 // an event opens here is not checked. Without tracefs there are no tracepoints, which is an error only
-// for a pattern with a colon.
+// for a pattern with a colon. "*WORD*" also looks in the descriptions of the vendors' events.
 int perfev_events_discover(struct perfev_events *events, const char *glob);
 
 // How many events the list has.
@@ -735,6 +738,101 @@ int perfev_read(perfev_monitor *monitor, uint32_t by, struct perfev_count *out, 
 // Starts every count and time from 0 again, whether the monitor is enabled or not. The counts that samples
 // carry, and perfev_stats, go on.
 int perfev_reset(perfev_monitor *monitor);
+
+// ==== Metrics =======================================================================================
+//
+// A metric is a formula over events, in perf's expression language (docs/metrics.md). It belongs to a list of
+// events, and goes with it into a monitor:
+//
+//     perfev_events_add_metrics(events, "ipc,faults_per_ms=page-faults*1e6/task-clock", 0);
+//     perfev_open_events(events, NULL, &m);
+//     ...
+//     n = perfev_read(m, PERFEV_TOTAL, counts, 16);
+//     perfev_events_evaluate(perfev_get_events(m), 0, counts, n, NULL, &value);
+
+// For perfev_events_add_metrics: also add the events that the metrics' thresholds need.
+#define PERFEV_METRICS_THRESHOLDS (1u << 0)
+// The events will count on every thread of each core, which lets some formulas do better.
+#define PERFEV_METRICS_CORE_WIDE (1u << 1)
+// Put no events in groups.
+#define PERFEV_METRICS_NO_GROUPS (1u << 2)
+
+// perfev_value.flags: the metric's threshold marks this value as worth a look.
+#define PERFEV_VALUE_PAST_THRESHOLD (1u << 0)
+// It does not. With neither flag, there is no threshold, or it could not be judged.
+#define PERFEV_VALUE_WITHIN_THRESHOLD (1u << 1)
+
+// Since 1.1. A metric. None of its strings is NULL.
+typedef struct perfev_metric {
+    uint32_t size;
+    uint32_t n_events;
+    const char *name;
+    // Such as "%" or "GHz"; may be empty.
+    const char *unit;
+    const char *description;
+    // The metric groups that it is in, with semicolons between them.
+    const char *groups;
+    const char *expression;
+    // On a CPU with several core types, those that it is for, as in "cpu_core". Empty if it is for all.
+    const char *pmu;
+    // The indices of its events.
+    const uint32_t *events;
+    // Why this machine cannot have it, for a member of a metric group or a discovered metric. Otherwise NULL.
+    const perfev_error *error;
+} perfev_metric;
+
+// Since 1.1. What a formula's duration_time, user_time and system_time stand for.
+typedef struct perfev_times {
+    uint32_t size;
+    uint32_t reserved;
+    // The wall-clock time that the counts cover. With 0, a metric that needs it has no value.
+    uint64_t elapsed_ns;
+    // Likewise if both of these are 0.
+    uint64_t user_ns;
+    uint64_t system_ns;
+} perfev_times;
+
+// Since 1.1. A metric's value.
+typedef struct perfev_value {
+    uint32_t size;
+    // PERFEV_COUNT_*: the worst among its events. PERFEV_COUNT_INCOMPLETE may err in either direction here.
+    uint32_t status;
+    // In the metric's unit. NaN if the status says that there is no value, and after a division by zero.
+    double value;
+    // The PERFEV_EVENT_COMPROMISES of its events, together.
+    uint64_t compromises;
+    // PERFEV_VALUE_*.
+    uint32_t flags;
+    uint32_t reserved;
+} perfev_value;
+
+// Since 1.1. Appends metrics, and the events that they need, and returns the index of the first new metric. spec is a
+// list with commas of metrics' names and metric groups, in any letter case, and of [NAME=]EXPRESSION. flags are
+// PERFEV_METRICS_*. A name gives one metric for each core type that defines it. On failure nothing is added.
+// Errors: those of perfev_events_add; PERFEV_REASON_HOST_FILE also for a cycle of metrics.
+int perfev_events_add_metrics(perfev_events *events,
+                              const char *spec,
+                              uint32_t flags);
+
+// Since 1.1. As perfev_events_discover, for the metrics whose names or groups match. They get no events and no value.
+int perfev_events_discover_metrics(perfev_events *events,
+                                   const char *glob);
+
+// Since 1.1. How many metrics the list has.
+int perfev_events_count_metrics(const perfev_events *events);
+
+// Since 1.1. A metric, valid until the list is closed; NULL on failure.
+const struct perfev_metric *perfev_events_get_metric(const perfev_events *events, size_t index);
+
+// Since 1.1. Fills in out, whose size the caller has set, with a metric's value for n rows of counts. The rows are
+// summed by event, so pass one CPU's or one thread's for its own value. Give the list of the monitor that they come
+// from, which knows what the open gave up. times may be NULL.
+int perfev_events_evaluate(const perfev_events *events,
+                           size_t metric,
+                           const perfev_count *counts,
+                           size_t n,
+                           const struct perfev_times *times,
+                           struct perfev_value *out);
 
 // ==== Records =======================================================================================
 //

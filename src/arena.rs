@@ -1,7 +1,8 @@
 //! The memory that the C structs of `views` point into.
 
 use perfev_core::abi::{
-    perfev_error, perfev_event, perfev_field, perfev_part, perfev_pmu_cap, perfev_pmu_field, perfev_row,
+    perfev_error, perfev_event, perfev_field, perfev_metric, perfev_part, perfev_pmu_cap, perfev_pmu_field,
+    perfev_row,
 };
 use perfev_core::error::Result;
 use perfev_core::memory;
@@ -21,11 +22,12 @@ macro_rules! plain_data {
         unsafe impl PlainData for $name {}
     )*};
 }
-plain_data!(u8, u64, Attr, CString, Vec<u8>);
+plain_data!(u8, u32, u64, Attr, CString, Vec<u8>);
 plain_data!(
     perfev_error,
     perfev_event,
     perfev_field,
+    perfev_metric,
     perfev_part,
     perfev_pmu_cap,
     perfev_pmu_field,

@@ -5,7 +5,7 @@ use ::perfev_events::host::Host;
 use perfev_core::abi::{
     PERFEV_HOST_MOBILE_NAMES, PERFEV_HOST_PFM_NAMES, PERFEV_MAX_SPEC_BYTES, PERFEV_REASON_ARGUMENT,
     PERFEV_REASON_SYNTAX, perfev_command_opts, perfev_host, perfev_limits, perfev_mem, perfev_opts,
-    perfev_record, perfev_report_opts, perfev_stats,
+    perfev_record, perfev_report_opts, perfev_stats, perfev_times, perfev_value,
 };
 use perfev_core::error::{Error, Result, unknown_bits};
 use perfev_core::memory;
@@ -47,6 +47,8 @@ growing! {
     perfev_command_opts ends with stdio: usize;
     perfev_record ends with reserved: usize;
     perfev_report_opts ends with reserved: usize;
+    perfev_times ends with system_ns: u64;
+    perfev_value ends with reserved: u32;
     perfev_mem ends with block_text: [u8; 16];
 }
 

@@ -22,12 +22,19 @@ pub(super) struct EventsObject {
     views: Mutex<Views>,
 }
 
-/// Each event's `perfev_event` is made when it is first asked for, and is kept until the close.
+/// What a struct for C describes.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ViewOf {
+    Event(usize),
+    Metric(usize),
+}
+
+/// Each struct for C is made when it is first asked for, and is kept until the close.
 #[derive(Default)]
 struct Views {
     arena: Arena,
-    /// By the list's version and the event's index.
-    made: BTreeMap<(u64, usize), Lent>,
+    /// The number is the list's version.
+    made: BTreeMap<(u64, ViewOf), Lent>,
 }
 
 // SAFETY: no other type has this kind.
@@ -50,7 +57,25 @@ impl EventsObject {
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Events) -> Result<usize>) -> Result<c_int> {
+    /// The struct that was made before, or else the one that `make` gives.
+    pub fn view<T>(
+        &self,
+        of: ViewOf,
+        make: impl FnOnce(&Events, &mut Arena) -> Result<*const T>,
+    ) -> Result<*const T> {
+        let Views { arena, made } = &mut *self.views.lock();
+        let events = self.shared.lock();
+        let version = if self.is_borrowed { self.shared.version() } else { 0 };
+        match made.entry((version, of)) {
+            Entry::Occupied(known) => Ok(known.get().pointer()),
+            Entry::Vacant(new) => {
+                arena.reserve()?;
+                Ok(new.insert(Lent::new(make(&events, arena)?)).pointer())
+            }
+        }
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Events) -> Result<usize>) -> Result<c_int> {
         self.check_own()?;
         self.shared.update(change).map(count)
     }
@@ -139,7 +164,7 @@ unsafe fn read_attr(attr: *const perf_event_attr) -> Result<Attr> {
 /// Appends every known event whose name matches a shell pattern, in any letter case, and returns how many.
 /// NULL means all. An alias also matches without its PMU, and a tracepoint without its subsystem. Whether
 /// an event opens here is not checked. Without tracefs there are no tracepoints, which is an error only
-/// for a pattern with a colon.
+/// for a pattern with a colon. "*WORD*" also looks in the descriptions of the vendors' events.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfev_events_discover(events: *mut perfev_events, glob: *const c_char) -> c_int {
     on(events, |list: &EventsObject| {
@@ -159,20 +184,12 @@ pub extern "C" fn perfev_events_count(events: *const perfev_events) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_events_get(events: *const perfev_events, index: usize) -> *const perfev_event {
     pointer_from(events, |object: &EventsObject| {
-        let Views { arena, made } = &mut *object.views.lock();
-        let events = object.shared.lock();
-        let event = events.list.get(index).ok_or_else(|| {
-            Error::argument(format!("there is no event {index}: the list has {}", events.list.len()))
-        })?;
-        let version = if object.is_borrowed { object.shared.version() } else { 0 };
-        let view = match made.entry((version, index)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                arena.reserve()?;
-                new.insert(Lent::new(views::event(event, &events.host, arena)))
-            }
-        };
-        Ok(view.pointer())
+        object.view(ViewOf::Event(index), |events, arena| {
+            let event = events.list.get(index).ok_or_else(|| {
+                Error::argument(format!("there is no event {index}: the list has {}", events.list.len()))
+            })?;
+            Ok(views::event(event, &events.host, arena))
+        })
     })
 }
 

@@ -29,6 +29,7 @@ mod errors;
 mod events;
 mod files;
 mod host;
+mod metrics;
 mod opening;
 mod reports;
 mod sampling;

@@ -95,6 +95,14 @@ fn field(field: &TraceField, arena: &mut Arena) -> perfev_field {
     }
 }
 
+/// An error that belongs to an event or a metric.
+pub fn error(detail: &Detail, arena: &mut Arena) -> *const perfev_error {
+    let mut view = ErrorView::NONE;
+    view.set(detail);
+    arena.array(vec![view.message, view.hint]);
+    arena.one(view.error)
+}
+
 /// An event, with its parts and a tracepoint's fields.
 pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_event {
     let parts: Vec<perfev_part> = event.parts.iter().map(|one| part(one, arena)).collect();
@@ -102,13 +110,8 @@ pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_eve
         .iter()
         .map(|one| field(one, arena))
         .collect();
-    let error =
-        event.error.as_ref().filter(|_| event.has(PERFEV_EVENT_NOT_OPENED)).map_or(ptr::null(), |error| {
-            let mut view = ErrorView::NONE;
-            view.set(error);
-            arena.array(vec![view.message, view.hint]);
-            arena.one(view.error)
-        });
+    let kept_out_by = event.error.as_ref().filter(|_| event.has(PERFEV_EVENT_NOT_OPENED));
+    let error = kept_out_by.map_or(ptr::null(), |cause| error(cause, arena));
     let mut note = Vec::new();
     one_line(&event.note, &mut note);
     let view = perfev_event {
@@ -120,7 +123,7 @@ pub fn event(event: &Event, host: &Host, arena: &mut Arena) -> *const perfev_eve
         scale: event.scale,
         name: arena.text(&event.name),
         unit: arena.text(&event.unit),
-        description: arena.text(event.description),
+        description: arena.text(event.description.as_bytes()),
         params: arena.text(&event.params),
         note: arena.array(note).cast(),
         error,

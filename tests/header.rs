@@ -6,9 +6,9 @@ use common::*;
 use std::process::Command;
 
 /// Each section's files, in `crates/core/src/abi` and in `src`.
-const SECTIONS: [&str; 11] = [
-    "errors", "host", "events", "opening", "counting", "records", "sampling", "control", "command", "files",
-    "reports",
+const SECTIONS: [&str; 12] = [
+    "errors", "host", "events", "opening", "counting", "metrics", "records", "sampling", "control",
+    "command", "files", "reports",
 ];
 
 /// cbindgen sorts by kind of item, so it is run section by section to keep each topic together.

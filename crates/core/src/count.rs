@@ -1,7 +1,8 @@
 //! A row of counts, as the Rust API gives it.
 
 use crate::abi::{
-    PERFEV_COUNT_EXACT, PERFEV_COUNT_INCOMPLETE, PERFEV_COUNT_NEVER_RAN, PERFEV_COUNT_SCALED, perfev_count,
+    PERFEV_COUNT_EXACT, PERFEV_COUNT_INCOMPLETE, PERFEV_COUNT_NEVER_RAN, PERFEV_COUNT_NOT_OPENED,
+    PERFEV_COUNT_SCALED, perfev_count,
 };
 
 /// How far a [`Count`]'s value can be trusted.
@@ -19,6 +20,29 @@ pub enum Status {
     NeverRan,
     /// The value is a lower bound.
     Incomplete,
+}
+
+/// Each status with its `PERFEV_COUNT_*`.
+const NUMBERS: [(Status, u32); 4] = [
+    (Status::Exact, PERFEV_COUNT_EXACT),
+    (Status::Scaled, PERFEV_COUNT_SCALED),
+    (Status::NeverRan, PERFEV_COUNT_NEVER_RAN),
+    (Status::Incomplete, PERFEV_COUNT_INCOMPLETE),
+];
+
+#[doc(hidden)]
+impl Status {
+    #[inline]
+    pub fn of(number: u32) -> Self {
+        NUMBERS.iter().find(|(_, known)| *known == number).map_or(Self::NotOpened, |&(status, _)| status)
+    }
+
+    pub fn number(self) -> u32 {
+        NUMBERS
+            .iter()
+            .find(|(known, _)| *known == self)
+            .map_or(PERFEV_COUNT_NOT_OPENED, |&(_, number)| number)
+    }
 }
 
 /// One event's count since the last reset, in total or for one CPU, thread or part.
@@ -58,13 +82,7 @@ impl From<perfev_count> for Count {
             running_ns: row.running_ns,
             lost: row.lost,
             event: row.event as usize,
-            status: match row.status {
-                PERFEV_COUNT_EXACT => Status::Exact,
-                PERFEV_COUNT_SCALED => Status::Scaled,
-                PERFEV_COUNT_NEVER_RAN => Status::NeverRan,
-                PERFEV_COUNT_INCOMPLETE => Status::Incomplete,
-                _ => Status::NotOpened,
-            },
+            status: Status::of(row.status),
             cpu: (row.cpu != -1).then_some(row.cpu),
             tid: (row.tid != -1).then_some(row.tid),
             part: usize::try_from(row.part).ok(),

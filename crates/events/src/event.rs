@@ -10,6 +10,7 @@ use perfev_core::abi::{
 };
 use perfev_core::error::Error;
 use perfev_core::uapi::{Attr, TYPE_TRACEPOINT};
+use std::borrow::Cow;
 
 /// The flags that follow from an event's parts.
 const DERIVED_FLAGS: u64 = PERFEV_EVENT_HARDWARE
@@ -26,7 +27,7 @@ pub struct Event {
     /// The unit of its scaled counts, which may be empty.
     pub unit: String,
     /// What it counts, which may be empty.
-    pub description: &'static str,
+    pub description: Cow<'static, str>,
     /// The fields that its alias leaves to the user, with commas between them.
     pub params: String,
     /// The compromises that were made for it, or why a discovered event is unusable.

@@ -3,6 +3,7 @@
 //! - [`host::Host`] is the machine: its sysfs, procfs and tracefs.
 //! - [`Events`] is a list of resolved events, and [`SharedEvents`] is one that threads share.
 //! - An [`Event`] is what the user named. It has a [`Part`], with an attr, for each PMU that counts it.
+//! - A [`metrics::Metric`] is a formula over some events of the list.
 //!
 //! ```
 //! use perfev_events::Events;
@@ -26,10 +27,12 @@ mod event;
 mod filter;
 pub mod host;
 mod list;
+pub mod metrics;
 mod part;
 mod resolve;
 mod shared;
 pub mod spec;
+mod tables;
 
 pub use event::{Class, Event};
 pub use filter::Filter;

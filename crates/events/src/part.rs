@@ -36,6 +36,9 @@ pub struct Part {
 }
 
 impl Part {
+    /// The config of Intel's `slots` event.
+    pub const SLOTS: u64 = 0x400;
+
     /// A part that may open on any CPU.
     pub fn new(pmu: &str, kind: PmuKind, attr: Attr) -> Self {
         Self {
@@ -81,6 +84,21 @@ impl Part {
     /// Whether it is on AMD's Instruction-Based Sampling.
     pub fn is_ibs(&self) -> bool {
         self.pmu.starts_with("ibs_")
+    }
+
+    /// Whether it is Intel's `slots`, which must lead its kernel group.
+    pub fn is_slots(&self) -> bool {
+        self.has_intels_numbers() && self.attr.config == Self::SLOTS
+    }
+
+    /// Whether it has the number of one of Intel's top-down metrics: event 0, with a umask from 0x80 to 0x87. On a
+    /// PMU without `slots`, as on E-cores, those are ordinary events.
+    pub fn is_top_down_metric(&self) -> bool {
+        self.has_intels_numbers() && self.attr.config & 0xf8ff == 0x8000
+    }
+
+    fn has_intels_numbers(&self) -> bool {
+        self.kind == PmuKind::Core && self.pmu.starts_with("cpu") && !self.attr.is_generic_hardware()
     }
 
     /// Makes a probe's attr point to a symbol or a path that lives as long as the part.

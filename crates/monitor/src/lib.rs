@@ -78,7 +78,7 @@ mod tests;
 
 pub use control::controls::Control;
 pub use drain::consumer::Drained;
-pub use events::{Event, Events};
+pub use events::{Event, Events, Metric, MetricValue};
 pub use monitor::{Monitor, WaitOutcome};
 pub use options::{Clock, Flags, Options, ReadBy, SampleFields, Scope};
 pub use perfev_core::abi::{

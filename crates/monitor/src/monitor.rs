@@ -403,7 +403,8 @@ impl Monitor {
         events: perfev_events::Events,
         options: &Options,
     ) -> Result<Self> {
-        OpenEvents::open(Context::new(&descriptors, events.host, options)?, events.list).map(Self::of_live)
+        OpenEvents::open(Context::new(&descriptors, events.host, events.metrics, options)?, events.list)
+            .map(Self::of_live)
     }
 
     /// As [`Monitor::adopt`].
@@ -414,8 +415,13 @@ impl Monitor {
         options: &Options,
         promise: &SoleReader,
     ) -> Result<Self> {
-        OpenEvents::adopt(Context::new(&descriptors, events.host, options)?, events.list, given, promise)
-            .map(Self::of_live)
+        OpenEvents::adopt(
+            Context::new(&descriptors, events.host, events.metrics, options)?,
+            events.list,
+            given,
+            promise,
+        )
+        .map(Self::of_live)
     }
 
     /// As [`Monitor::open_file`], for a number that may not be a descriptor.

@@ -90,7 +90,7 @@ impl OpenEvents {
     }
 
     fn assemble(
-        context: Context,
+        mut context: Context,
         events: Vec<Event>,
         counters: Counters,
         late_close: LateClose,
@@ -113,7 +113,11 @@ impl OpenEvents {
             stats,
             background: Background::default(),
             synthesis: rings.as_ref().and_then(|_| Synthesis::new(&context, &events)),
-            events: Arc::new(SharedEvents::new(Events { host: context.host.clone(), list: events })),
+            events: Arc::new(SharedEvents::new(Events::of(
+                context.host.clone(),
+                events,
+                std::mem::take(&mut context.metrics),
+            ))),
             lifetime: Mutex::new(Lifetime::new(&context)),
             exit_poll: ExitPoll::default(),
             cpu_watch,

@@ -17,7 +17,7 @@ pub struct AddrLocation {
     pub dso: DsoId,
     /// An offset in the file or an address, by the kind of DSO.
     pub position: u64,
-    #[cfg_attr(not(feature = "lines"), expect(dead_code, reason = "only code has lines"))]
+    #[cfg_attr(not(feature = "unwind"), expect(dead_code, reason = "only unwinding reads it"))]
     pub is_code: bool,
     /// For JIT code, whose names come and go: the symbol, with the distance from its start.
     pub jit_symbol: Option<(Name, u64)>,

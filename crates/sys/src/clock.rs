@@ -106,3 +106,18 @@ impl Deadline {
         }
     }
 }
+
+/// The frequency of x86's timestamp counter, where the CPU tells it.
+pub fn tsc_hz() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        const TSC_LEAF: u32 = 0x15;
+        #[allow(unused_unsafe, reason = "the call is safe from Rust 1.94 on")]
+        // SAFETY: every x86-64 CPU has the instruction.
+        let cpuid = |leaf: u32| unsafe { std::arch::x86_64::__cpuid(leaf) };
+        let ratio = (cpuid(0).eax >= TSC_LEAF).then(|| cpuid(TSC_LEAF))?;
+        (u64::from(ratio.ecx) * u64::from(ratio.ebx)).checked_div(ratio.eax.into()).filter(|&hz| hz != 0)
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}

@@ -54,7 +54,7 @@ mod user_read;
 mod wake;
 
 pub use aux_area::AuxArea;
-pub use clock::{Deadline, now_ns, read_ns, wall_time};
+pub use clock::{Deadline, now_ns, read_ns, tsc_hz, wall_time};
 pub use descriptors::{Descriptors, SoleReader};
 pub use errno::{SysResult, keeping_errno};
 pub use fd::{Fd, FileKind};

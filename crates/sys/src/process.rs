@@ -17,6 +17,16 @@ pub fn thread_id() -> i32 {
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
+/// Whether the program has more rights than whoever started it, as with set-user-ID or file capabilities.
+pub fn is_secure() -> bool {
+    /// The auxiliary vector's key, which not every C library's bindings have.
+    const AT_SECURE: libc::c_ulong = 23;
+    unsafe extern "C" {
+        safe fn getauxval(key: libc::c_ulong) -> libc::c_ulong;
+    }
+    getauxval(AT_SECURE) != 0
+}
+
 /// Whether a process or thread has this id. A zombie counts.
 pub fn exists(pid: i32) -> bool {
     if pid <= 0 {

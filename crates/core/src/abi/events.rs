@@ -5,6 +5,7 @@
 //!
 //!     {cycles,instructions}:u    cpu/event=0x3c/k    sched:sched_switch    mem:0x1000:w
 //!     uprobe:/bin/sh:0x4f20      profile-997         memory-loads/ldlat=30/
+//!     uprobe:/bin/sh:main        usdt:/bin/python3:python:gc__start      mem_load_retired.l3_miss:u
 //!
 //! One name is one index on every machine: core types and uncore boxes become parts of one event. Only a
 //! tracepoint glob adds more, or a name or glob that unlike PMUs share, whose sum would mean nothing.
@@ -47,6 +48,8 @@ pub const PERFEV_EVENT_USER_READ: u64 = 1u64 << 10;
 /// Once opened: it follows threads on only some of their CPUs. Its count is that of those CPUs: it is
 /// scaled for multiplexing there, and never for the time spent elsewhere.
 pub const PERFEV_EVENT_SOME_CPUS: u64 = 1u64 << 11;
+/// Since 1.1. It comes from a vendor's table.
+pub const PERFEV_EVENT_VENDOR: u64 = 1u64 << 12;
 
 /// The compromises that an open made, each also described in perfev_event.note.
 /// PERFEV_PARTIAL went on without it, or an earlier event already samples what PERFEV_FALLBACK would substitute.

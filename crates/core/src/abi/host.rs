@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int, c_void};
 /// perfev_host.flags: also take the spellings of hiperf and simpleperf that perf refuses or reads
 /// otherwise: "0x11" for a raw event, "iTLB-stores" and its like, and hiperf's defaults for "arm_spe_0".
 pub const PERFEV_HOST_MOBILE_NAMES: u32 = 1u32 << 0;
-/// Since 1.1. Also take libpfm4's spellings of the generic events: "perf::NAME", "PERF_COUNT_*" and ":u=1".
+/// Since 1.1. Also take libpfm4's spellings: "perf::NAME", "PERF_COUNT_*", ":u=1", and with a table "EVENT:UMASK".
 pub const PERFEV_HOST_PFM_NAMES: u32 = 1u32 << 1;
 
 /// Where the machine describes itself. Wherever one is taken, NULL means this machine.

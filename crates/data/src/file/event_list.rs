@@ -48,7 +48,7 @@ impl EventList {
         let mut id_index = IdIndex::try_with_capacity(contents.attrs.len(), contents.n_ids())?;
         add_evsels(&mut id_index, &list, true);
         let clone = id_index.try_clone()?;
-        events.update(|events| *events = Events { list, ..Events::default() });
+        events.update(|events| *events = Events::of(Default::default(), list, Vec::new()));
         *self = Self { id_index, builder };
         Ok(Some(clone))
     }

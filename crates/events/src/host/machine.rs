@@ -115,6 +115,11 @@ impl Host {
         pmu::has_arm_cores(self)
     }
 
+    /// Whether a core PMU is named as only other architectures name theirs.
+    pub(crate) fn has_other_cores(&self) -> bool {
+        self.core_pmu_names().is_ok_and(|names| names.iter().any(|name| name.starts_with("cpu")))
+    }
+
     /// The PMU with exactly this name, if there is one.
     pub fn pmu(&self, name: &str) -> Result<Option<Pmu>> {
         Pmu::read(self, name)

@@ -4,7 +4,7 @@ pub(crate) mod alias;
 mod cgroup;
 pub(crate) mod cpus;
 pub(crate) mod field;
-mod files;
+pub(crate) mod files;
 mod limits;
 pub(crate) mod machine;
 mod maps;

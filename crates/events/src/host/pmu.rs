@@ -1,6 +1,6 @@
 //! The PMUs in sysfs, each with its type, its CPUs, the fields of its format, and its aliases.
 
-use super::alias::{Alias, is_info_file};
+use super::alias::{Alias, Source, is_info_file};
 use super::cpus::CpuSet;
 use super::field::Field;
 use super::files;
@@ -9,6 +9,7 @@ use crate::spec::parser::parse_number;
 use once_cell::unsync::OnceCell;
 use perfev_core::error::Result;
 use perfev_core::memory;
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 const SOFTWARE_PMUS: [&str; 6] = ["software", "tracepoint", "breakpoint", "kprobe", "uprobe", "msr"];
@@ -43,6 +44,8 @@ pub struct Pmu {
     pub cpus: Option<CpuSet>,
     folder: PathBuf,
     alias_names: OnceCell<Vec<String>>,
+    /// Those that have been read. A table's thousands of events share a few.
+    fields: RefCell<Vec<(String, Field)>>,
 }
 
 /// A file that has been read, with its path for error messages.
@@ -66,6 +69,7 @@ impl Pmu {
             cpus: None,
             folder,
             alias_names: OnceCell::new(),
+            fields: RefCell::default(),
         };
         if SOFTWARE_PMUS.contains(&name) {
             return Ok(Some(pmu));
@@ -83,11 +87,19 @@ impl Pmu {
 
     /// The field in `format` with this name.
     pub fn field(&self, name: &str) -> Result<Option<Field>> {
-        let Some(file) = self.file("format", name)? else { return Ok(None) };
-        match Field::parse(&file.text) {
-            Some(field) => Ok(Some(field)),
-            None => Err(files::malformed(&file.path, &file.text, "bits such as config:0-7")),
+        if let Some((_, known)) = self.fields.borrow().iter().find(|(known, _)| known == name) {
+            return Ok(Some(known.clone()));
         }
+        let Some(file) = self.file("format", name)? else { return Ok(None) };
+        let field = Field::parse(&file.text)
+            .ok_or_else(|| files::malformed(&file.path, &file.text, "bits such as config:0-7"))?;
+        self.fields.borrow_mut().push((name.to_owned(), field.clone()));
+        Ok(Some(field))
+    }
+
+    /// Which model of a device it is, for those that say.
+    pub(crate) fn identifier(&self) -> Option<String> {
+        files::read_value(&self.folder.join("identifier")).ok()
     }
 
     /// The names in `format`.
@@ -143,7 +155,7 @@ impl Pmu {
             return Ok(None);
         }
         let file = self.file("events", name)?;
-        Ok(file.map(|file| Alias { name: name.to_owned(), terms: file.text, path: file.path }))
+        Ok(file.map(|file| Alias { terms: file.text, source: Source::Sysfs(file.path) }))
     }
 
     /// The alias with this name in any letter case. It lists the folder, so try [`Pmu::alias`] first.

@@ -26,7 +26,7 @@ pub fn resolve(resolver: &mut Resolver<'_>, name: &Word<'_>) -> Result<Option<Ev
     } else {
         on_each_core(resolver, attr)?
     };
-    Ok(Some(Event { description: generic.description(), class, ..Event::of(parts) }))
+    Ok(Some(Event { description: generic.description().into(), class, ..Event::of(parts) }))
 }
 
 /// `0xNNN`, the mobile tools' spelling of `rNNN`.
@@ -71,12 +71,12 @@ pub fn on_core(resolver: &mut Resolver<'_>, core: &Pmu, mut attr: Attr) -> Resul
 }
 
 /// SELinux hides the PMUs' folders or files from hiperf on OpenHarmony, and from `shell` and `run-as` on Android.
-fn is_hidden(error: &Error) -> bool {
+pub fn is_hidden(error: &Error) -> bool {
     matches!(error.errno, libc::EACCES | libc::EPERM)
 }
 
 /// A part for each core PMU. Left alone, the kernel would count the event on one core type only.
-fn on_each_core(resolver: &mut Resolver<'_>, attr: Attr) -> Result<Vec<Part>> {
+pub fn on_each_core(resolver: &mut Resolver<'_>, attr: Attr) -> Result<Vec<Part>> {
     let cores = match resolver.cores() {
         // Opened on a CPU, the event goes to that CPU's PMU, whichever that is.
         Err(error) if is_hidden(&error) => {

@@ -2,7 +2,7 @@
 
 use super::resolver::Resolver;
 use super::terms::apply_common;
-use super::{generic, memory_events, pmus, probes, timers, tracepoints};
+use super::{generic, memory_events, pmus, probes, timers, tracepoints, uprobes};
 use crate::event::Event;
 use crate::spec::syntax::{Head, Item, Term, Word};
 use perfev_core::error::Result;
@@ -17,7 +17,15 @@ pub fn resolve(resolver: &mut Resolver<'_>, item: &Item<'_>) -> Result<Vec<Event
             None => pmus::resolve(resolver, name, item.terms.as_deref()),
         },
         Head::Tracepoint { system, name } => {
-            with_common_terms(tracepoints::resolve(resolver.host, system, name)?, terms)
+            match tracepoints::resolve(resolver.host, system, name) {
+                // libpfm4's names may be in lower case too.
+                Err(error) if resolver.takes_pfm_names() => {
+                    let name =
+                        Word { text: &format!("{}:{}", system.text, name.text), span: item.span.clone() };
+                    pmus::resolve(resolver, &name, item.terms.as_deref()).map_err(|_| error)
+                }
+                events => with_common_terms(events?, terms),
+            }
         }
         Head::Numeric { kind, config } => {
             let parts = generic::parts_for_attr(resolver, Attr::new(*kind, *config))?;
@@ -25,6 +33,7 @@ pub fn resolve(resolver: &mut Resolver<'_>, item: &Item<'_>) -> Result<Vec<Event
         }
         Head::Breakpoint(breakpoint) => with_common_terms(vec![probes::breakpoint(breakpoint)], terms),
         Head::Probe(probe) => Ok(vec![probes::probe(resolver, probe, terms)?]),
+        Head::NamedProbe(probe) => Ok(vec![uprobes::resolve(resolver, probe, terms)?]),
     }
 }
 

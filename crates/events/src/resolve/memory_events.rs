@@ -98,7 +98,7 @@ pub fn resolve(resolver: &mut Resolver<'_>, name: &str, terms: &[Term<'_>]) -> R
     }
     let default_rate = !terms.iter().any(|term| matches!(term.key.text, "period" | "freq"));
     let class = Class::Memory { default_rate };
-    Ok(Some(Event { class, description: "Samples of memory accesses", ..Event::of(parts) }))
+    Ok(Some(Event { class, description: "Samples of memory accesses".into(), ..Event::of(parts) }))
 }
 
 /// The part for `pmu/terms/`, at the default frequency.

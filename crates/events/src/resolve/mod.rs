@@ -2,9 +2,9 @@
 //!
 //! Start at [`groups`], which has [`items`] pick the module for each kind of name, and then calls [`finish`].
 
-mod arm_names;
+pub mod arm_names;
 pub mod discover;
-mod errors;
+pub mod errors;
 mod finish;
 pub mod generic;
 pub mod groups;
@@ -20,3 +20,5 @@ mod terms;
 mod tests;
 mod timers;
 mod tracepoints;
+mod uprobes;
+pub mod vendor;

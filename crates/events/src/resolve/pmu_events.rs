@@ -1,19 +1,19 @@
 //! An event on one PMU, from the aliases, fields and other terms between its slashes.
 
 use super::errors::{absent_msr, is_out_of_memory, unknown};
-use super::generic;
 use super::names::{self, Generic};
 use super::resolver::Resolver;
 use super::terms::{COMMON, YIELDING, bad_term, set_common, set_field, unknown_term};
+use super::{generic, vendor};
 use crate::event::Event;
-use crate::host::alias::Alias;
+use crate::host::alias::{Alias, Source};
 use crate::host::field::Field;
 use crate::host::pmu::{Pmu, PmuKind};
 use crate::part::Part;
 use crate::spec::parser::{parse_hex, parse_terms};
 use crate::spec::suggest::did_you_mean;
 use crate::spec::syntax::{Term, Word};
-use perfev_core::abi::{PERFEV_EVENT_PER_PACKAGE, PERFEV_EVENT_SNAPSHOT, PERFEV_REASON_TERM};
+use perfev_core::abi::{PERFEV_REASON_ABSENT_EVENT, PERFEV_REASON_TERM};
 use perfev_core::error::{Error, Result, quote};
 use perfev_core::memory;
 use perfev_core::uapi::{Attr, TYPE_SOFTWARE};
@@ -57,7 +57,7 @@ pub fn resolve_with_params(
     let mut fields = Vec::new();
     let mut is_named = alias.is_some();
     for term in terms {
-        let meaning = meaning(pmu, term)?;
+        let meaning = meaning(resolver, pmu, term)?;
         if matches!(meaning, Meaning::Alias(_) | Meaning::Generic(_) | Meaning::Raw(_)) {
             if is_named {
                 return Err(bad_term(term, format!("{} is a second event within one", quote(term.key.text)))
@@ -73,7 +73,7 @@ pub fn resolve_with_params(
             Meaning::Generic(generic) => {
                 let attr = generic::attr_for(resolver, generic, &term.key)?;
                 event.parts[0] = generic::on_core(resolver, pmu, attr)?;
-                event.description = generic.description();
+                event.description = generic.description().into();
             }
         }
     }
@@ -120,21 +120,31 @@ fn apply_alias(event: &mut Event, pmu: &Pmu, alias: &Alias) -> Result<Vec<String
                 memory::push(&mut params, term.key.text.to_owned(), "an event's parameters")?
             }
             Some(field) => set_field(&mut part.attr, &field, &term).map_err(refused)?,
-            None => set_common(part, &term).map_err(refused)?,
+            None => set_common(part, &term).map_err(|error| match &alias.source {
+                Source::Table { name, .. } if !COMMON.contains(&term.key.text) => {
+                    lacks_field(pmu, name, &term)
+                }
+                _ => refused(error),
+            })?,
         }
     }
-    event.scale = alias.scale()?;
-    event.unit = alias.unit()?;
-    if alias.is_per_package()? {
-        event.flags |= PERFEV_EVENT_PER_PACKAGE;
-    }
-    if alias.is_snapshot()? {
-        event.flags |= PERFEV_EVENT_SNAPSHOT;
-    }
+    let info = alias.info()?;
+    event.scale = info.scale;
+    event.unit = info.unit;
+    event.flags |= info.flags;
+    event.description = info.description.into();
     Ok(params)
 }
 
-fn meaning(pmu: &Pmu, term: &Term<'_>) -> Result<Meaning> {
+/// A table is for a CPU, and its PMU may still lack a field: under a hypervisor, or with an older kernel.
+fn lacks_field(pmu: &Pmu, event: &str, term: &Term<'_>) -> Error {
+    let message =
+        format!("{} needs the field {}, which {} lacks", quote(event), quote(term.key.text), describe(pmu));
+    Error::new(PERFEV_REASON_ABSENT_EVENT, libc::ENOENT, message)
+        .with_hint("a hypervisor may hide it, or the kernel may be older than the table")
+}
+
+fn meaning(resolver: &mut Resolver<'_>, pmu: &Pmu, term: &Term<'_>) -> Result<Meaning> {
     let key = term.key.text;
     if COMMON.contains(&key) {
         return Ok(Meaning::Common);
@@ -167,19 +177,25 @@ fn meaning(pmu: &Pmu, term: &Term<'_>) -> Result<Meaning> {
     {
         return Ok(Meaning::Generic(generic));
     }
-    Err(unknown_word(pmu, &term.key))
+    match vendor::alias(resolver, pmu, key)?.or_else(|| vendor::architectural(resolver.host, pmu, key)) {
+        Some(alias) => Ok(Meaning::Alias(alias)),
+        None => Err(unknown_word(resolver, pmu, &term.key)),
+    }
 }
 
 /// The error for a bare word that means nothing to the PMU.
-fn unknown_word(pmu: &Pmu, word: &Word<'_>) -> Error {
+fn unknown_word(resolver: &mut Resolver<'_>, pmu: &Pmu, word: &Word<'_>) -> Error {
     if pmu.name == "msr"
         && let Some(absent) = absent_msr(word)
     {
         return absent;
     }
-    let fields = pmu.field_names().unwrap_or_default();
-    let known: Vec<&String> = pmu.alias_names().unwrap_or_default().iter().chain(&fields).collect();
-    let hint = did_you_mean(word.text, &known, &format!("`perfev list '{}/*'` shows its events", pmu.name));
+    let mut known = pmu.alias_names().unwrap_or_default().to_vec();
+    known.extend(pmu.field_names().unwrap_or_default());
+    known.extend(vendor::names_on(resolver, pmu).unwrap_or_default());
+    let otherwise = vendor::hint_without_table(resolver, word.text)
+        .unwrap_or_else(|| format!("`perfev list '{}/*'` shows its events", pmu.name));
+    let hint = did_you_mean(word.text, &known, &otherwise);
     unknown("event or field", word, hint).within(&describe(pmu))
 }
 

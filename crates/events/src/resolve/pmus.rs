@@ -1,9 +1,12 @@
-//! Names that only sysfs can resolve: which PMUs they mean, and how the events on those PMUs merge.
+//! Names that only sysfs or a table can resolve: which PMUs they mean, and how the events on those PMUs merge.
 
 use super::errors::{absent_msr, unknown};
+use super::generic::is_hidden;
 use super::resolver::Resolver;
-use super::{memory_events, names, pmu_events};
+use super::terms::apply_common;
+use super::{memory_events, names, pmu_events, vendor};
 use crate::event::Event;
+use crate::host::alias::Alias;
 use crate::host::pmu::{Pmu, PmuKind};
 use crate::list::EVENT_LIST;
 use crate::part::{family, is_box_number};
@@ -48,15 +51,24 @@ pub fn resolve(
     let mut alias_name = None;
     if attempts.is_empty() {
         alias_name = Some(name.text);
-        for pmu in resolver.all_pmus()? {
-            if let Some(alias) = pmu.alias_in_any_case(name.text)? {
-                let attempt = pmu_events::resolve(resolver, &pmu, Some(alias), 0, terms);
-                memory::push(&mut attempts, attempt, EVENT_LIST)?;
+        let aliases = match aliases_named(resolver, name.text) {
+            Ok(aliases) if !aliases.is_empty() => aliases,
+            Err(error) if !is_hidden(&error) => return Err(error),
+            // Arm's numbers need no format, so they also work where sysfs is hidden or has no core PMU.
+            none => {
+                let Some(mut event) = vendor::on_any_arm_core(resolver, name.text, none.is_err())? else {
+                    return Err(none.err().unwrap_or_else(|| not_found(resolver, name, has_slashes)));
+                };
+                return apply_common(&mut event, terms).map(|()| vec![event]);
             }
+        };
+        for (pmu, alias) in aliases {
+            memory::push(
+                &mut attempts,
+                pmu_events::resolve(resolver, &pmu, Some(alias), 0, terms),
+                EVENT_LIST,
+            )?;
         }
-    }
-    if attempts.is_empty() {
-        return Err(not_found(resolver, name, has_slashes));
     }
 
     let mut events = merge(attempts)?;
@@ -66,6 +78,17 @@ pub fn resolve(
         }
     }
     Ok(events)
+}
+
+/// Each PMU that has an event of this name. The tables are read only if sysfs has none.
+fn aliases_named(resolver: &mut Resolver<'_>, name: &str) -> Result<Vec<(Rc<Pmu>, Alias)>> {
+    let mut found = Vec::new();
+    for pmu in resolver.all_pmus()? {
+        if let Some(alias) = pmu.alias_in_any_case(name)? {
+            memory::push(&mut found, (pmu, alias), EVENT_LIST)?;
+        }
+    }
+    if found.is_empty() { vendor::aliases(resolver, name) } else { Ok(found) }
 }
 
 /// The PMU with exactly this name, or else all that match it.
@@ -154,19 +177,22 @@ fn not_found(resolver: &mut Resolver<'_>, name: &Word<'_>, has_slashes: bool) ->
             format!("it is a PMU: write {0}/EVENT/ or {0}/FIELD=VALUE/", name.text),
         );
     }
-    let suggestion = match suggest(name.text, &pmus, has_slashes) {
+    if let Some(absent) = vendor::absence(resolver, name) {
+        return absent;
+    }
+    let suggestion = match suggest(resolver, name.text, &pmus, has_slashes) {
         Ok(suggestion) => suggestion,
         Err(error) => return error,
     };
-    if has_slashes && (suggestion.is_empty() || name.text == "cpu") {
+    if has_slashes && (suggestion.is_empty() || name.text == "cpu") && !name.text.contains('.') {
         return no_such_pmu(name, &pmus);
     }
     let hint = if !suggestion.is_empty() {
         suggestion
     } else if let Some(digits) = name.text.strip_prefix("0x") {
         format!("write a raw event as r{digits}, or set PERFEV_HOST_MOBILE_NAMES")
-    } else if name.text.contains('.') {
-        "vendors' own event names need libpfm4 and perfev_events_add_attr".to_owned()
+    } else if let Some(hint) = vendor::hint_without_table(resolver, name.text) {
+        hint
     } else {
         "`perfev list` shows this machine's events".to_owned()
     };
@@ -174,13 +200,16 @@ fn not_found(resolver: &mut Resolver<'_>, name: &Word<'_>, has_slashes: bool) ->
 }
 
 /// A hint with the nearest name of an event, or before slashes also of a PMU; empty if none is near.
-fn suggest(name: &str, pmus: &[Rc<Pmu>], has_slashes: bool) -> Result<String> {
+fn suggest(resolver: &mut Resolver<'_>, name: &str, pmus: &[Rc<Pmu>], has_slashes: bool) -> Result<String> {
     let built_in =
         names::usual_names().chain(names::other_names()).chain(memory_events::names().map(str::to_owned));
     let aliases = pmus.iter().flat_map(|pmu| pmu.alias_names().unwrap_or_default()).cloned();
     let named_pmus = if has_slashes { pmus } else { &[] };
     let pmu_names = named_pmus.iter().map(|pmu| pmu.name.clone());
-    let known = memory::collect(built_in.chain(aliases).chain(pmu_names), "the names of events")?;
+    let known = memory::collect(
+        built_in.chain(aliases).chain(pmu_names).chain(vendor::names(resolver)?),
+        "the names of events",
+    )?;
     Ok(did_you_mean(name, &known, ""))
 }
 

@@ -32,7 +32,7 @@ pub fn breakpoint(breakpoint: &Breakpoint<'_>) -> Event {
         ..Attr::new(TYPE_BREAKPOINT, 0)
     };
     let part = Part::new("breakpoint", PmuKind::Software, attr);
-    Event { description: "Hardware breakpoint", ..Event::of(vec![part]) }
+    Event { description: "Hardware breakpoint".into(), ..Event::of(vec![part]) }
 }
 
 /// The event for a kprobe or a uprobe, on the PMU of that name.
@@ -54,7 +54,7 @@ pub fn probe(resolver: &mut Resolver<'_>, probe: &Probe<'_>, terms: &[Term<'_>])
     } else {
         pmu_events::resolve(resolver, &pmu, None, 0, terms)?
     };
-    event.description = if probe.is_uprobe { "User probe" } else { "Kernel probe" };
+    event.description = if probe.is_uprobe { "User probe" } else { "Kernel probe" }.into();
 
     // config1 is `kprobe_func` or `uprobe_path`, and config2 is `probe_offset` or `kprobe_addr`.
     let part = &mut event.parts[0];

@@ -1,12 +1,16 @@
 //! The cache of a machine's PMUs that resolving works from.
 
 use crate::host::machine::Host;
-use crate::host::pmu::Pmu;
+use crate::host::pmu::{Pmu, PmuKind};
+use crate::tables::cpu_id::CpuId;
+use crate::tables::entries::TableFile;
+use crate::tables::{Files, Tables};
 use perfev_core::abi::{PERFEV_HOST_MOBILE_NAMES, PERFEV_HOST_PFM_NAMES};
 use perfev_core::error::Result;
 use perfev_core::memory;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// A machine, and the PMUs that have been read from it. It lasts one call, as a machine can change between calls.
 pub struct Resolver<'h> {
@@ -15,12 +19,15 @@ pub struct Resolver<'h> {
     pmus: BTreeMap<String, Option<Rc<Pmu>>>,
     pmu_names: Option<Rc<[String]>>,
     cores: Option<Rc<[Rc<Pmu>]>>,
+    /// By the name of a core PMU, and the empty name for all others.
+    cpu_ids: BTreeMap<String, Option<CpuId>>,
+    tables: &'h mut Tables,
 }
 
 impl<'h> Resolver<'h> {
     /// Reads nothing yet.
-    pub fn new(host: &'h Host) -> Self {
-        Self { host, pmus: BTreeMap::new(), pmu_names: None, cores: None }
+    pub fn new(host: &'h Host, tables: &'h mut Tables) -> Self {
+        Self { host, pmus: BTreeMap::new(), pmu_names: None, cores: None, cpu_ids: BTreeMap::new(), tables }
     }
 
     /// Whether the caller asked for the spellings of hiperf and simpleperf that perf refuses.
@@ -62,6 +69,30 @@ impl<'h> Resolver<'h> {
         let names = self.host.core_pmu_names()?;
         let cores = self.pmus_named(names.iter())?;
         Ok(Rc::clone(self.cores.insert(cores.into())))
+    }
+
+    /// The identity of a core PMU's own CPUs, and for any other PMU or none that of the first CPU.
+    pub fn cpu_id(&mut self, pmu: Option<&Pmu>) -> Option<CpuId> {
+        let core = pmu.filter(|pmu| pmu.kind == PmuKind::Core);
+        let known = self.cpu_ids.entry(core.map(|core| core.name.clone()).unwrap_or_default());
+        known.or_insert_with(|| CpuId::of(self.host, core.and_then(|core| core.cpus.as_ref()))).clone()
+    }
+
+    /// The tables of a type of CPU.
+    pub fn tables_of(&mut self, id: Option<&CpuId>, which: Files) -> Result<Vec<Arc<TableFile>>> {
+        if id.is_none() { Ok(Vec::new()) } else { self.tables.of(self.host, id, which) }
+    }
+
+    /// The tables that may have entries for a PMU.
+    pub fn tables_for(&mut self, pmu: Option<&Pmu>, which: Files) -> Result<Vec<Arc<TableFile>>> {
+        let id = self.cpu_id(pmu);
+        let mut files = self.tables_of(id.as_ref(), which)?;
+        if which == Files::All
+            && pmu.is_some_and(|pmu| pmu.kind != PmuKind::Core && pmu.identifier().is_some())
+        {
+            files.extend(self.tables.of(self.host, None, which)?);
+        }
+        Ok(files)
     }
 
     fn pmu_names(&mut self) -> Result<Rc<[String]>> {

@@ -57,9 +57,9 @@ pub fn resolve(name: &Word<'_>) -> Result<Option<Event>> {
     let Some((provider, rate)) = name.text.split_once('-') else { return Ok(None) };
     let mut event = Event::of(Vec::new());
     if provider.eq_ignore_ascii_case("profile") {
-        event.description = "Timer on every CPU in scope";
+        event.description = "Timer on every CPU in scope".into();
     } else if provider.eq_ignore_ascii_case("tick") {
-        event.description = "Timer on one CPU";
+        event.description = "Timer on one CPU".into();
         event.class = Class::Tick;
     } else {
         return Ok(None);

@@ -56,7 +56,7 @@ pub fn exact(host: &Host, system: &str, name: &str) -> Result<Option<Event>> {
     let Some(id) = tracefs::tracepoint_id(host, system, name)? else { return Ok(None) };
     let class = Class::Tracepoint { system: system.to_owned(), name: name.to_owned(), format: None };
     let part = Part::new("tracepoint", PmuKind::Software, Attr::new(TYPE_TRACEPOINT, id));
-    Ok(Some(Event { description: "Tracepoint", class, ..Event::of(vec![part]) }))
+    Ok(Some(Event { description: "Tracepoint".into(), class, ..Event::of(vec![part]) }))
 }
 
 fn all_matching(host: &Host, system_pattern: &str, name_pattern: &str) -> Result<Vec<Event>> {

@@ -1,5 +1,10 @@
 //! Shell-style patterns: `*`, `?`, `[a-c]` and `[!a-c]`.
 
+/// Whether the pattern is `*WORD*`, which also looks in the descriptions of a table's entries.
+pub fn searches_text(pattern: &str) -> bool {
+    pattern.strip_prefix('*').and_then(|rest| rest.strip_suffix('*')).is_some_and(|word| !is_glob(word))
+}
+
 /// Whether the text has a wildcard.
 pub fn is_glob(text: &str) -> bool {
     text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'['))

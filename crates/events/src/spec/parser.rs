@@ -9,7 +9,9 @@
 
 use super::modifiers::Modifiers;
 use super::pfm;
-use super::syntax::{Breakpoint, Group, Head, Item, Probe, Term, Word, is_word_char, syntax_error};
+use super::syntax::{
+    Breakpoint, Group, Head, Item, NamedProbe, Probe, Term, Word, is_word_char, syntax_error,
+};
 use perfev_core::abi::PERFEV_MAX_SPEC_BYTES;
 use perfev_core::error::{Error, Result, quote};
 use perfev_core::memory;
@@ -81,6 +83,18 @@ impl<'a> Parser<'a> {
     fn eat(&mut self, c: char) -> bool {
         let found = self.text.as_bytes().get(self.at).is_some_and(|&byte| char::from(byte) == c);
         self.at += usize::from(found);
+        found
+    }
+
+    /// Steps over the colon before modifiers, and the blanks around it.
+    fn eat_colon(&mut self) -> bool {
+        let mut ahead = *self;
+        ahead.skip_blanks();
+        let found = ahead.eat(':');
+        if found {
+            ahead.skip_blanks();
+            *self = ahead;
+        }
         found
     }
 
@@ -156,7 +170,7 @@ impl<'a> Parser<'a> {
         if !self.eat('}') {
             return Err(self.unexpected("a comma or '}'"));
         }
-        let modifiers = if self.eat(':') { self.modifiers(true)? } else { Modifiers::default() };
+        let modifiers = if self.eat_colon() { self.modifiers(true)? } else { Modifiers::default() };
         Ok(Group { members, braced: true, modifiers })
     }
 
@@ -174,7 +188,7 @@ impl<'a> Parser<'a> {
         }
         let head = self.head()?;
         let terms = if self.eat('/') { Some(self.terms()?) } else { None };
-        let has_modifiers = self.eat(':') || (terms.is_some() && self.rest().starts_with(is_word_char));
+        let has_modifiers = self.eat_colon() || (terms.is_some() && self.rest().starts_with(is_word_char));
         let modifiers = if has_modifiers { self.modifiers(false)? } else { Modifiers::default() };
         Ok(Item { head, terms, modifiers, span: start..self.at })
     }
@@ -220,10 +234,16 @@ impl<'a> Parser<'a> {
             return Ok(Head::Name(first));
         }
         let pmu_type = parse_number(first.text).and_then(|number| u32::try_from(number).ok());
+        let is_breakpoint =
+            first.text.eq_ignore_ascii_case("mem") && ahead.rest().starts_with(|c: char| c.is_ascii_digit());
         let head = match first.text {
-            "mem" => Head::Breakpoint(ahead.breakpoint()?),
+            _ if is_breakpoint || first.text == "mem" => Head::Breakpoint(ahead.breakpoint()?),
             "kprobe" | "kretprobe" => Head::Probe(ahead.kprobe(first.text == "kretprobe")?),
-            "uprobe" | "uretprobe" => Head::Probe(ahead.uprobe(first.text == "uretprobe")?),
+            "uprobe" | "uretprobe" => ahead.uprobe(first.text == "uretprobe")?,
+            // A subsystem of tracepoints may have this name too.
+            "usdt" if ahead.rest().split(',').next().is_some_and(|item| item.matches(':').count() >= 2) => {
+                Head::NamedProbe(ahead.usdt()?)
+            }
             _ => match pmu_type {
                 Some(kind) => Head::Numeric { kind, config: ahead.number("the event's number")? },
                 None => {
@@ -276,20 +296,64 @@ impl<'a> Parser<'a> {
         Ok(Probe { is_uprobe: false, is_retprobe, target: symbol, offset })
     }
 
-    /// `PATH:OFFSET`. The path ends at the first colon that a number follows.
-    fn uprobe(&mut self, is_retprobe: bool) -> Result<Probe<'a>> {
-        let start = self.at;
-        for (colon, _) in self.rest().match_indices(':') {
-            let path = &self.text[start..start + colon];
-            let mut ahead = Self { at: start + colon + 1, ..*self };
-            if !path.is_empty()
-                && let Some(offset) = parse_number(ahead.any_word().text)
-            {
-                *self = ahead;
-                return Ok(Probe { is_uprobe: true, is_retprobe, target: path, offset });
+    /// `PATH:OFFSET` or `PATH:FUNCTION[+OFFSET]`. A path may hold colons and commas only before a number.
+    fn uprobe(&mut self, is_retprobe: bool) -> Result<Head<'a>> {
+        let mut by_name = *self;
+        let named = by_name.function(is_retprobe);
+        let mut by_offset = *self;
+        match (by_offset.path_and_offset(is_retprobe), named) {
+            // In "uprobe:/a:f,uprobe:/b:0x10", the number is another event's.
+            (Some(probe), named) if named.is_none() || !probe.target.contains(',') => {
+                *self = by_offset;
+                Ok(Head::Probe(probe))
             }
+            (_, Some(probe)) => {
+                *self = by_name;
+                Ok(Head::NamedProbe(probe))
+            }
+            _ => Err(syntax_error(&(self.at..self.text.len()), "a user probe needs a path and a place")
+                .with_hint("write uprobe:PATH:FUNCTION, or uprobe:PATH:OFFSET with an instruction's offset in the file")),
         }
-        Err(syntax_error(&(start..self.text.len()), "a user probe needs a path and an offset")
-            .with_hint("write uprobe:PATH:OFFSET, where OFFSET is the instruction's offset in the file"))
+    }
+
+    /// The path ends at the first colon that a number follows.
+    fn path_and_offset(&mut self, is_retprobe: bool) -> Option<Probe<'a>> {
+        let start = self.at;
+        self.rest().match_indices(':').filter(|&(colon, _)| colon != 0).find_map(|(colon, _)| {
+            self.at = start + colon + 1;
+            let offset = parse_number(self.any_word().text)?;
+            Some(Probe { is_uprobe: true, is_retprobe, target: &self.text[start..start + colon], offset })
+        })
+    }
+
+    /// The name may be a C++ or Rust one with `::`, or a Go one with brackets.
+    fn function(&mut self, is_retprobe: bool) -> Option<NamedProbe<'a>> {
+        let path = self.take_while(|c| c != ':' && c != ',');
+        if path.text.is_empty() || !self.eat(':') {
+            return None;
+        }
+        let start = self.at;
+        loop {
+            self.take_while(|c| is_word_char(c) || "$@()".contains(c));
+            if !self.rest().starts_with("::") {
+                break;
+            }
+            self.at += "::".len();
+        }
+        let name = Word { text: &self.text[start..self.at], span: start..self.at };
+        let offset = if self.eat('+') { parse_number(self.any_word().text)? } else { 0 };
+        let is_name = name.text.starts_with(|c: char| !c.is_ascii_digit());
+        is_name.then_some(NamedProbe { is_retprobe, path, provider: None, name, offset })
+    }
+
+    /// `PATH:PROVIDER:NAME`.
+    fn usdt(&mut self) -> Result<NamedProbe<'a>> {
+        let path = self.take_while(|c| c != ':');
+        self.eat(':');
+        let provider = Some(self.word("the probe's provider")?.text);
+        if !self.eat(':') {
+            return Err(self.unexpected("a colon and the probe's name"));
+        }
+        Ok(NamedProbe { is_retprobe: false, path, provider, name: self.word("the probe's name")?, offset: 0 })
     }
 }

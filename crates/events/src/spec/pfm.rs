@@ -1,14 +1,35 @@
-//! libpfm4's spelling of an event: `[perf::]NAME[:UMASK...][:ATTRIBUTE[=VALUE]...]`.
+//! libpfm4's spelling of an event: `[PMU::]NAME[:UMASK...][:ATTRIBUTE[=VALUE]...]`.
 
 use super::modifiers::Modifiers;
 use super::parser::parse_number;
 use super::syntax::{Head, Item, NO_SPAN, Term, Word, is_word_char, syntax_error};
 use perfev_core::error::{Error, Result, quote};
 
-const PMU_PREFIX: &str = "perf::";
 const KERNEL_PREFIX: &str = "PERF_COUNT_";
-/// They complete the name of a cache event.
-const UMASKS: [&str; 5] = ["READ", "WRITE", "PREFETCH", "ACCESS", "MISS"];
+/// The attributes that are terms to perf.
+const TERMS: [(&str, &str); 7] = [
+    ("period", "period"),
+    ("freq", "freq"),
+    ("c", "cmask"),
+    ("i", "inv"),
+    ("e", "edge"),
+    ("t", "any"),
+    ("ldlat", "ldlat"),
+];
+/// libpfm4's names for the events that every x86 CPU has, each with the generic event that is the same.
+const X86_NAMES: [(&str, &str); 11] = [
+    ("UNHALTED_CORE_CYCLES", "cycles"),
+    ("UNHALTED_REFERENCE_CYCLES", "ref-cycles"),
+    ("INSTRUCTION_RETIRED", "instructions"),
+    ("INSTRUCTIONS_RETIRED", "instructions"),
+    ("RETIRED_INSTRUCTIONS", "instructions"),
+    ("LLC_REFERENCES", "cache-references"),
+    ("LLC_MISSES", "cache-misses"),
+    ("BRANCH_INSTRUCTIONS_RETIRED", "branches"),
+    ("RETIRED_BRANCH_INSTRUCTIONS", "branches"),
+    ("MISPREDICTED_BRANCH_RETIRED", "branch-misses"),
+    ("RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", "branch-misses"),
+];
 /// The attributes that are on or off, each with perf's modifier.
 const SWITCHES: [(&str, char); 7] =
     [("u", 'u'), ("k", 'k'), ("h", 'h'), ("mg", 'G'), ("mh", 'H'), ("pinned", 'D'), ("excl", 'e')];
@@ -29,11 +50,17 @@ fn word_after(text: &str, at: usize, separator: char) -> Option<Word<'_>> {
 
 /// The item that starts at `start`; `None` if it is in perf's spelling. It is named as it was typed.
 pub fn item_at(text: &str, start: usize) -> Result<Option<Item<'_>>> {
-    let has_pmu = starts_with_any_case(&text[start..], PMU_PREFIX);
-    let mut name = word_at(text, start + if has_pmu { PMU_PREFIX.len() } else { 0 });
+    // libpfm4 names its PMUs after CPU models. Here the CPU's own table decides.
+    let first = word_at(text, start);
+    let has_pmu = text[first.span.end..].starts_with("::");
+    let mut name = if has_pmu { word_at(text, first.span.end + "::".len()) } else { first };
+    // The subsystems of tracepoints are in lower case.
+    let is_upper_case = name.text.contains(char::is_uppercase) && !name.text.contains(char::is_lowercase);
+    let mut has_umask = false;
     while let Some(umask) = word_after(text, name.span.end, ':')
-        && UMASKS.iter().any(|known| known.eq_ignore_ascii_case(umask.text))
+        && is_umask(&umask, text)
     {
+        has_umask = true;
         name.span.end = umask.span.end;
         name.text = &text[name.span.clone()];
     }
@@ -45,18 +72,39 @@ pub fn item_at(text: &str, start: usize) -> Result<Option<Item<'_>>> {
         attributes.push(term);
     }
     let has_values = attributes.iter().any(|term| term.value.is_some());
-    if !(has_pmu || has_values || starts_with_any_case(name.text, KERNEL_PREFIX)) {
+    let is_vendors = is_upper_case && has_umask && !starts_with_any_case(name.text, "mem:");
+    if !(has_pmu || has_values || is_vendors || starts_with_any_case(name.text, KERNEL_PREFIX)) {
         return Ok(None);
     }
     if name.text.is_empty() {
         return Err(syntax_error(&(start..end), "an event's name is missing"));
     }
-    let is_rate = |term: &Term<'_>| matches!(term.key.text, "period" | "freq");
-    let (mut terms, switches): (Vec<_>, Vec<_>) = attributes.into_iter().partition(is_rate);
+    let (mut terms, switches): (Vec<_>, Vec<_>) =
+        attributes.into_iter().partition(|term| term_for(term).is_some());
+    for term in &mut terms {
+        term.key.text = term_for(term).unwrap_or_default();
+    }
+    // A PMU may lack a field that is switched off.
+    terms.retain(|term| {
+        !matches!(term.key.text, "any" | "inv" | "edge")
+            || term.value.as_ref().is_none_or(|value| value.text != "0")
+    });
     let typed = Word { text: &text[start..end], span: start..end };
     terms.push(Term { key: Word { text: "name", span: NO_SPAN }, value: Some(typed) });
     let modifiers = modifiers_of(&switches)?;
     Ok(Some(Item { head: Head::Name(name), terms: Some(terms), modifiers, span: start..end }))
+}
+
+/// Whether a word after a colon still belongs to the name.
+fn is_umask(word: &Word<'_>, text: &str) -> bool {
+    let mut attributes = SWITCHES.iter().map(|(name, _)| name).chain(TERMS.iter().map(|(name, _)| name));
+    let is_attribute = attributes.any(|name| name.eq_ignore_ascii_case(word.text)) || word.text == "precise";
+    !is_attribute && !Modifiers::could_be(word.text) && !text[word.span.end..].starts_with('=')
+}
+
+/// perf's term for an attribute.
+fn term_for(attribute: &Term<'_>) -> Option<&'static str> {
+    TERMS.iter().find(|(name, _)| name.eq_ignore_ascii_case(attribute.key.text)).map(|&(_, term)| term)
 }
 
 fn bad_attribute(term: &Term<'_>) -> Error {
@@ -65,7 +113,7 @@ fn bad_attribute(term: &Term<'_>) -> Error {
         format!("{} is not one of libpfm4's attributes here", quote(&term.to_string())),
     )
     .with_hint(
-        "u, k, h, mg, mh, pinned and excl take 0 or 1, precise takes 0 to 3, and period and freq a number",
+        "u, k, h, mg, mh, i, e, t, pinned and excl take 0 or 1, precise 0 to 3, and c, ldlat, period and freq a number",
     )
 }
 
@@ -107,6 +155,9 @@ fn modifiers_of(attributes: &[Term<'_>]) -> Result<Modifiers> {
 
 /// One of libpfm4's names in a spelling that `resolve::names` knows: `PERF_COUNT_HW_CPU_CYCLES` is `hw-cpu-cycles`.
 pub fn generic_spelling(name: &str) -> String {
+    if let Some((_, generic)) = X86_NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return (*generic).to_owned();
+    }
     let name = if starts_with_any_case(name, KERNEL_PREFIX) { &name[KERNEL_PREFIX.len()..] } else { name };
     name.replace(['_', ':'], "-")
 }

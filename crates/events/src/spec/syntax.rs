@@ -44,6 +44,8 @@ pub enum Head<'a> {
     Breakpoint(Breakpoint<'a>),
     /// `kprobe:`, `kretprobe:`, `uprobe:` or `uretprobe:`.
     Probe(Probe<'a>),
+    /// A uprobe by a function's name, or `usdt:`.
+    NamedProbe(NamedProbe<'a>),
 }
 
 /// `mem:ADDRESS[/LENGTH][:ACCESS]`.
@@ -63,6 +65,19 @@ pub struct Probe<'a> {
     /// A kprobe's symbol or a uprobe's path. It is empty for a kprobe by address.
     pub target: &'a str,
     /// From the target; without one, the address.
+    pub offset: u64,
+}
+
+/// A uprobe whose place only its file can tell.
+#[derive(Debug)]
+pub struct NamedProbe<'a> {
+    pub is_retprobe: bool,
+    pub path: Word<'a>,
+    /// Only a USDT probe has one.
+    pub provider: Option<&'a str>,
+    /// The function, or the USDT probe.
+    pub name: Word<'a>,
+    /// From the function's start.
     pub offset: u64,
 }
 
@@ -140,6 +155,17 @@ impl Display for Probe<'_> {
     }
 }
 
+impl Display for NamedProbe<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (path, name) = (self.path.text, self.name.text);
+        match self.provider {
+            Some(provider) => write!(f, "usdt:{path}:{provider}:{name}")?,
+            None => write!(f, "u{}probe:{path}:{name}", if self.is_retprobe { "ret" } else { "" })?,
+        }
+        if self.offset == 0 { Ok(()) } else { write!(f, "+{:#x}", self.offset) }
+    }
+}
+
 impl Display for Head<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
@@ -148,6 +174,7 @@ impl Display for Head<'_> {
             Head::Numeric { kind, config } => write!(f, "{kind}:{config:#x}"),
             Head::Breakpoint(breakpoint) => breakpoint.fmt(f),
             Head::Probe(probe) => probe.fmt(f),
+            Head::NamedProbe(probe) => probe.fmt(f),
         }
     }
 }

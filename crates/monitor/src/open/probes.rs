@@ -11,7 +11,7 @@ use perfev_events::host::{self, Host};
 use perfev_events::{Class, Event, Part};
 use perfev_sys::{Descriptors, Fd, now_ns, process};
 use std::ffi::OsStr;
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -92,13 +92,11 @@ fn remove_abandoned(list: &Path) {
     }
 }
 
-fn define(event: &mut Event, tracefs: &Path, descriptors: &Arc<Descriptors>) -> Option<ProbeDefinition> {
-    static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
-    let part = event.parts.first_mut()?;
+/// A part's place as tracefs takes it. A file is put in `program`, and must stay open until the line is written.
+fn place_of(part: &Part, program: &mut Option<File>) -> Option<String> {
     let offset = part.attr.config2;
     // Tracefs splits a line at blanks, so a file is named by a descriptor, and a symbol must be one word.
-    let mut program = None;
-    let place = match (part.pmu.as_str(), part.probe.as_deref()) {
+    Some(match (part.pmu.as_str(), part.probe.as_deref()) {
         ("uprobe", Some(path)) => {
             let path = Some(Path::new(OsStr::from_bytes(path.to_bytes()))).filter(|path| path.is_file())?;
             let fd = program.insert(host::open_file(path).ok()?).as_raw_fd();
@@ -113,7 +111,13 @@ fn define(event: &mut Event, tracefs: &Path, descriptors: &Arc<Descriptors>) -> 
         }
         ("kprobe", None) => format!("{offset:#x}"),
         _ => return None,
-    };
+    })
+}
+
+/// An event with several places, such as a USDT probe, becomes one tracepoint that fires at each.
+fn define(event: &mut Event, tracefs: &Path, descriptors: &Arc<Descriptors>) -> Option<ProbeDefinition> {
+    static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+    let part = event.parts.first()?;
     // The time keeps the name apart from that of a process with the same id in another PID namespace.
     let system = format!("{SUBSYSTEM_PREFIX}{}", process::id());
     let name = format!("{}_{}_{}", part.pmu, now_ns(), NEXT_NUMBER.fetch_add(1, Relaxed));
@@ -122,13 +126,19 @@ fn define(event: &mut Event, tracefs: &Path, descriptors: &Arc<Descriptors>) -> 
     // Without `append`, the open would remove everyone's probes.
     let list = OpenOptions::new().append(true).open(tracefs.join(format!("{}_events", part.pmu))).ok()?;
     let list = descriptors.duplicate(list.as_raw_fd()).ok()?;
-    list.write(format!("{kind}:{system}/{name} {place}\n").as_bytes(), None).ok()?;
     let definition = ProbeDefinition { list, name: format!("{system}/{name}") };
+    for part in &event.parts {
+        let mut program = None;
+        let line = format!("{kind}:{} {}\n", definition.name, place_of(part, &mut program)?);
+        definition.list.write(line.as_bytes(), None).ok()?;
+    }
 
     let read =
         |file: &str| std::fs::read_to_string(tracefs.join("events").join(&definition.name).join(file)).ok();
     let id = read("id")?.trim().parse().ok()?;
     let format = Some(read("format")?);
+    event.parts.truncate(1);
+    let part = &mut event.parts[0];
     part.attr.kind = TYPE_TRACEPOINT;
     part.attr.config = id;
     part.attr.config1 = 0;

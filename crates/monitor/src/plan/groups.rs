@@ -2,7 +2,6 @@
 
 use super::attrs::{Position, Setup};
 use super::cpus::Cpus;
-use super::topdown::is_slots;
 use crate::options::{Flags, Scope};
 use perfev_core::abi::{
     PERFEV_EVENT_PER_PACKAGE, PERFEV_EVENT_SOME_CORES, PERFEV_REASON_GROUP, PERFEV_REASON_TARGET,
@@ -206,7 +205,7 @@ fn split_by_pmu<'a>(events: &'a [Event], group: &[usize], scope: Scope) -> Resul
         };
         let mut members = memory::collect(all.iter().filter(belongs).copied(), WHAT)?;
         let must_lead = |member: &PartRef<'_>| {
-            member.part.auxiliary || is_slots(member.part) && member.event.class != Class::RawAttr
+            member.part.auxiliary || member.part.is_slots() && member.event.class != Class::RawAttr
         };
         if let Some(leader) = members.iter().position(must_lead) {
             members[..=leader].rotate_right(1);

@@ -5,6 +5,7 @@ use crate::options::{Options, Scope};
 use perfev_core::error::{Error, Result};
 use perfev_core::memory;
 use perfev_events::host::Host;
+use perfev_events::metrics::Metric;
 use perfev_sys::{Descriptors, Fd, PidCpu, process};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ pub struct Context {
     pub descriptors: Arc<Descriptors>,
     pub host: Host,
     pub options: Options,
+    /// The formulas over the events, which the monitor only hands on.
+    pub metrics: Vec<Metric>,
     /// The listed threads or processes, sorted, with the caller for 0 or for none.
     pub pids: Vec<i32>,
     /// Whether the monitor ends when all of those have exited.
@@ -24,7 +27,12 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(descriptors: &Arc<Descriptors>, host: Host, options: &Options) -> Result<Self> {
+    pub fn new(
+        descriptors: &Arc<Descriptors>,
+        host: Host,
+        metrics: Vec<Metric>,
+        options: &Options,
+    ) -> Result<Self> {
         options.check()?;
         if let Some(open_fn) = &options.open_fn {
             descriptors.open_through(open_fn);
@@ -45,6 +53,7 @@ impl Context {
             ends_with_pids: options.scope == Scope::Thread || !pids.contains(&process::id()),
             pids,
             host,
+            metrics,
             options: options.try_clone()?,
             cgroup,
             is_adopted: false,
