@@ -1,14 +1,20 @@
 // perfev doctor: what this user can measure here, found by trying.
 #include "verify.h"
 
-static const char HELP[] =
-    "usage: perfev doctor [--json] [--root DIR]\n"
-    "       perfev doctor --verify [--json]\n\n"
-    "Tries each kind of measurement, and says how to get those that fail.\n\n"
-    "      --verify          instead, measure workloads whose true counts are known, on each core type\n"
-    "  -j, --json            one object\n"
-    "      --root DIR        take sys/ and proc/ from DIR, as in a container\n\n"
-    "The exit status is 1 if this user can measure nothing at all; with --verify, if a count is wrong.\n";
+enum { OPT_VERIFY = OPT_FIRST_OWN };
+
+static const option_spec OPTIONS[] = {
+    {OPT_VERIFY, "verify", NULL, "instead, measure workloads whose true counts are known, on each core type"},
+    {'j', "json", NULL, "one object"},
+    {0},
+};
+
+static const usage USAGE = {
+    "usage: perfev doctor [OPTIONS]\n\nTries each kind of measurement, and says how to get those that fail.",
+    "The exit status is 1 if this user can measure nothing at all; with --verify, if a count is wrong.",
+    false,
+    {OPTIONS, ROOT_OPTIONS},
+};
 
 static const struct {
     const char *key, *title, *events;
@@ -85,18 +91,11 @@ static bool try_one(size_t index, const perfev_host *host, bool json) {
 }
 
 int doctor_main(int argc, char **argv) {
-    enum { OPT_VERIFY = OPT_FIRST_OWN };
-    static const struct option OPTIONS[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"root", required_argument, NULL, OPT_ROOT},
-        {"verify", no_argument, NULL, OPT_VERIFY},
-        {0},
-    };
     listing pmus = {0};
     perfev_host host = {.size = sizeof host};
     bool verifies = false;
-    for (int option; (option = next_option(argc, argv, "j", OPTIONS, HELP)) != -1;) {
-        if (option == OPT_ROOT) host.root = optarg;
+    for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) {
+        host_option(&host, option);
         pmus.json |= option == 'j';
         verifies |= option == OPT_VERIFY;
     }

@@ -1,5 +1,7 @@
 // The perfev command: picks the subcommand.
 #include "cli.h"
+#include <fcntl.h>
+#include <unistd.h>
 
 static const struct {
     const char *name, *summary;
@@ -8,9 +10,10 @@ static const struct {
     {"stat", "count events for a command, processes or the system", stat_main},
     {"record", "sample into a perf.data file", record_main},
     {"report", "total a recording's samples", report_main},
+    {"diff", "compare the totals of two recordings", diff_main},
     {"script", "print a recording's samples one by one", script_main},
     {"mem", "record and report memory accesses", mem_main},
-    {"list", "show the events that there are, and which of them open", list_main},
+    {"list", "show the events and metrics that there are, and which of them open", list_main},
     {"resolve", "show what an event string means", resolve_main},
     {"doctor", "show what this user can measure here, and how to get the rest", doctor_main},
 };
@@ -26,7 +29,17 @@ static int help(FILE *out, int status) {
     return status;
 }
 
+// Otherwise a recording could take the number of standard error, and get the messages. A measured command
+// still finds them closed, and printing to a closed standard output still fails.
+static void hold_closed_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", (fd == STDERR_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC) < 0)
+            return;
+}
+
 int main(int argc, char **argv) {
+    hold_closed_descriptors();
     if (argc < 2) return help(stderr, EXIT_USAGE);
     const char *name = argv[1];
     if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))

@@ -1,30 +1,55 @@
 // perfev mem: records and reports memory accesses.
-#include "cli.h"
+#include "record.h"
+#include "replay.h"
 
-static const char HELP[] =
-    "usage: perfev mem record [OPTIONS] [--] [COMMAND...]\n"
-    "       perfev mem report [OPTIONS]\n\n"
-    "  -t, --type TYPES      load, store, or load,store (default)\n"
-    "  -C, --cpu CPUS        only these CPUs\n"
-    "      --phys-data       physical addresses\n"
-    "      --data-page-size  the size of the data's page\n\n"
-    "record also takes the options of `perfev record`, but for -t, and these. Without hardware that samples\n"
-    "memory accesses, it samples minor faults, and says so.\n"
-    "  -e list               show which memory events this machine has\n"
-    "      --ldlat CYCLES    only loads that take at least this long (default: 30)\n"
-    "  -U, --all-user        only in user mode\n"
-    "  -K, --all-kernel      only in kernel mode\n\n"
-    "report also takes:\n" REPLAY_HELP "  -s, --sort KEYS       as for `perfev report`\n"
-    "  -j, --json            one object a line\n"
-    "  -U, --hide-unresolved only samples in a known function\n"
-    "  -D, --dump-raw-samples   one line for each sample\n"
-    "  -x, --field-separator SEP   with -D, separate its fields by SEP\n";
+enum { OPT_LDLAT = OPT_FIRST_OWN, OPT_PAGE_SIZE, BOTH_TYPES = PERFEV_MEM_LOAD | PERFEV_MEM_STORE };
 
-enum { OPT_LDLAT = OPT_FIRST_OWN, BOTH_TYPES = PERFEV_MEM_LOAD | PERFEV_MEM_STORE };
+static const option_spec OWN_RECORD_OPTIONS[] = {
+    {'t', "type", "TYPES", "load, store, or load,store (default)"},
+    {OPT_LDLAT, "ldlat", "CYCLES", "only loads that take at least this long (default: 30)"},
+    {'U', "all-user", NULL, "only in user mode"},
+    {'K', "all-kernel", NULL, "only in kernel mode"},
+    {0},
+};
+
+static const option_spec OWN_REPORT_OPTIONS[] = {
+    {'t', "type", "TYPES", "load, store, or load,store (default)"},
+    {'s', "sort", "KEYS", "as for `perfev report`"},
+    {'j', "json", NULL, "one object a line"},
+    {'U', "hide-unresolved", NULL, "only samples in a known function"},
+    {'D', "dump-raw-samples", NULL, "one line for each sample"},
+    {'x', "field-separator", "SEP", "with -D, separate its fields by SEP"},
+    {'p', "phys-data", NULL, "show physical addresses"},
+    {OPT_PAGE_SIZE, "data-page-size", NULL, "show the size of the data's page"},
+    {0},
+};
+
+static const usage USAGE = {
+    "usage: perfev mem record [OPTIONS] [--] [COMMAND...]\n       perfev mem report [OPTIONS]",
+    "Records and reports memory accesses. Each of the two has its own --help.",
+    true,
+    {0},
+};
+
+static const usage RECORD_USAGE = {
+    "usage: perfev mem record [OPTIONS] [--] [COMMAND...]\n\n"
+    "Without hardware that samples memory accesses, it samples minor faults, and says so.\n"
+    "-e list shows which memory events this machine has.",
+    NULL,
+    true,
+    {OWN_RECORD_OPTIONS, TARGET_OPTIONS, RECORD_OPTIONS, TABLE_OPTIONS},
+};
+
+static const usage REPORT_USAGE = {
+    "usage: perfev mem report [OPTIONS]\n\nTotals memory accesses by their level, their code and their data.",
+    NULL,
+    false,
+    {OWN_REPORT_OPTIONS, INPUT_OPTIONS, REPLAY_OPTIONS},
+};
 
 static uint32_t parse_types(char *list) {
     uint32_t types = 0;
-    for (char *word = strtok(list, ", \t\r\n"); word; word = strtok(NULL, ", \t\r\n")) {
+    for (char *word = strtok(list, LIST_SEPARATORS); word; word = strtok(NULL, LIST_SEPARATORS)) {
         bool is_load = !strcasecmp(word, "load") || !strcasecmp(word, "loads");
         if (!is_load && strcasecmp(word, "store") && strcasecmp(word, "stores"))
             usage_error("-t takes load and store", word);
@@ -53,25 +78,15 @@ static int list_memory_events(void) {
 }
 
 static int mem_record(int argc, char **argv) {
-    static const struct option OPTIONS[] = {
-        {"type", required_argument, NULL, 'T'},
-        {"ldlat", required_argument, NULL, OPT_LDLAT},
-        {"all-user", no_argument, NULL, 'U'},
-        {"all-kernel", no_argument, NULL, 'K'},
-        RECORD_OPTIONS,
-        {0},
-    };
     recording self = {0};
     uint32_t types = BOTH_TYPES;
     char terms[32] = "//", spec[64];
     const char *mode = "";
-    for (int option;
-         (option = next_option(argc, argv, "+UK" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;) {
+    for (int option; (option = next_option(argc, argv, &RECORD_USAGE)) != -1;) {
         if (option == 'e' && !strcasecmp(trimmed(optarg), "list")) return list_memory_events();
         if (option == 'e' && !strncasecmp(optarg, "ldlat-", 6)) {
             types = parse_types(optarg + 6); // perf's names
-        } else if (option == 'T' ||
-                   (option == 't' && strncmp(argv[optind - 1 - (optarg == argv[optind - 1])], "--", 2))) {
+        } else if (option == 't') {
             types = parse_types(optarg);
         } else if (option == OPT_LDLAT) {
             snprintf(terms, sizeof terms, "/ldlat=%" PRIu64 "/",
@@ -83,10 +98,10 @@ static int mem_record(int argc, char **argv) {
             record_option(&self, option);
         }
     }
-    if (self.events && (*mode || terms[1] != '/'))
+    if (self.target.what.n_events && (*mode || terms[1] != '/'))
         usage_error("with -e, put ldlat and the modifiers into the event string", NULL);
     snprintf(spec, sizeof spec, "%s%s%s", event_for(types), terms[1] != '/' ? terms : *mode ? ":" : "", mode);
-    if (!self.events) self.events = appended(NULL, spec);
+    if (!self.target.what.n_events) add_event_arg(&self.target.what, spec);
     record_option(&self, 'd');
     return record_run(&self, argv + optind);
 }
@@ -118,41 +133,33 @@ static void dump_sample(const memory_view *view, const perfev_record *sample, co
     free(place);
 }
 
-static bool on_sample(replay *self, const perfev_record *sample) {
+static const perfev_location *code_of(const replay *self, const perfev_record *sample) {
+    return present(perfev_report_resolve(self->report, sample->pid, sample->ip));
+}
+
+static bool wants(replay *self, const perfev_record *sample) {
     const memory_view *view = self->context;
     uint32_t operation = sample->data_src & BOTH_TYPES;
-    if (operation && !(operation & view->types)) return false;
-    if (!view->dump && !view->hide_unresolved) return true;
-    const perfev_location *code = present(perfev_report_resolve(self->report, sample->pid, sample->ip));
-    if (view->hide_unresolved && !*code->symbol) return false;
-    if (view->dump) dump_sample(view, sample, code);
-    return !ferror(stdout);
+    return (!operation || operation & view->types) &&
+           (!view->hide_unresolved || *code_of(self, sample)->symbol);
+}
+
+static void show(replay *self, const perfev_record *record) {
+    if (record->type == PERFEV_RECORD_SAMPLE) dump_sample(self->context, record, code_of(self, record));
 }
 
 static int mem_report(int argc, char **argv) {
-    static const struct option OPTIONS[] = {
-        {"type", required_argument, NULL, 't'},
-        {"sort", required_argument, NULL, 's'},
-        {"json", no_argument, NULL, 'j'},
-        {"hide-unresolved", no_argument, NULL, 'U'},
-        {"dump-raw-samples", no_argument, NULL, 'D'},
-        {"field-separator", required_argument, NULL, 'x'},
-        {"phys-data", no_argument, NULL, 'p'},
-        {"data-page-size", no_argument, NULL, OPT_PAGE_SIZE},
-        REPLAY_OPTIONS,
-        {0},
-    };
     memory_view view = {.types = BOTH_TYPES};
-    replay self = {.on_sample = on_sample, .context = &view};
+    replay self = {.wants = wants, .context = &view};
     const char *sort = NULL;
     bool json = false;
-    for (int option; (option = next_option(argc, argv, "t:s:jUDx:p" REPLAY_LETTERS, OPTIONS, HELP)) != -1;) {
+    for (int option; (option = next_option(argc, argv, &REPORT_USAGE)) != -1;) {
         switch (option) {
         case 't': view.types = parse_types(optarg); break;
         case 's': sort = optarg; break;
         case 'j': json = true; break;
         case 'U': view.hide_unresolved = true; break;
-        case 'D': view.dump = true; break;
+        case 'D': view.dump = true, self.show = show; break;
         case 'x': view.separator = strcmp(optarg, "\\t") ? optarg : "\t"; break;
         case 'p': view.physical = true; break;
         case OPT_PAGE_SIZE: view.page_size = true; break;
@@ -170,8 +177,10 @@ static int mem_report(int argc, char **argv) {
     if (!status && view.dump)
         printf("# PID, TID, IP, ADDR, %s%sLOCAL WEIGHT, DSRC, SYMBOL\n", view.physical ? "PHYS ADDR, " : "",
                view.page_size ? "DATA PAGE SIZE, " : "");
-    if (!status) status = view.dump ? replay_run(&self, NULL) : report_table(&self, sort ? sort : keys, json);
-    replay_close(&self);
+    if (!status)
+        status = view.dump ? replay_run(&self, NULL)
+                           : report_table(&self, sort ? sort : keys, &(table_format){.json = json});
+    replay_free(&self);
     return status;
 }
 
@@ -183,6 +192,6 @@ int mem_main(int argc, char **argv) {
         memmove(argv + i, argv + i + 1, (argc - i) * sizeof *argv);
         return (records ? mem_record : mem_report)(argc - 1, argv);
     }
-    next_option(argc, argv, "+", (const struct option[]){{0}}, HELP);
+    next_option(argc, argv, &USAGE);
     usage_error("give record or report", NULL);
 }

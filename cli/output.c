@@ -1,68 +1,5 @@
-// Printing foreign text safely, and errors.
+// Printing errors and warnings.
 #include "cli.h"
-
-// The length of the printable UTF-8 character at text; 0 for a control character or a stray byte.
-static int printable_length(const unsigned char *text) {
-    int len = *text < 0x80   ? 1
-              : *text < 0xc2 ? 0
-              : *text < 0xe0 ? 2
-              : *text < 0xf0 ? 3
-              : *text < 0xf5 ? 4
-                             : 0;
-    uint32_t code = len == 1 ? *text : *text & (0x7fu >> len);
-    for (int i = 1; i < len; i++) {
-        if ((text[i] & 0xc0) != 0x80) return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    static const uint32_t SMALLEST[] = {0, 0x20, 0xa0, 0x800, 0x10000};
-    bool turns_direction = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    bool is_character = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-    return code >= SMALLEST[len] && code != 0x7f && is_character && !turns_direction ? len : 0;
-}
-
-// Writes text with each unprintable byte as \xNN, and each character of `doubled` after `before`.
-static int put_escaped(FILE *out, const char *text, const char *end, const char *doubled, char before) {
-    int columns = 0;
-    while (*text && text != end) {
-        int len = printable_length((const unsigned char *)text);
-        if (out && len && strchr(doubled, *text)) putc_unlocked(before, out);
-        for (int i = 0; out && i < len; i++) putc_unlocked(text[i], out);
-        if (out && !len) fprintf(out, "\\x%02x", (unsigned char)*text);
-        columns += len ? 1 : 4;
-        text += len ? len : 1;
-    }
-    return columns;
-}
-
-int put_text(FILE *out, const char *text) {
-    return put_escaped(out, text, NULL, "", 0);
-}
-
-void put_json(FILE *out, const char *text) {
-    fputc('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int len = printable_length(at);
-        if (*at == '"' || *at == '\\') fputc('\\', out);
-        fwrite(at, 1, len, out);
-        if (!len) fprintf(out, "\\u%04x", *at < 0x80 ? *at : 0xfffd);
-        at += len ? len : 1;
-    }
-    fputc('"', out);
-}
-
-void put_csv(FILE *out, const char *text, const char *separator) {
-    bool quoted = strstr(text, separator) || strchr(text, '"');
-    if (quoted) fputc('"', out);
-    // A spreadsheet would run it as a formula.
-    if (*text && strchr("=+-@", *text)) fputc('\'', out);
-    put_escaped(out, text, NULL, "\"", '"');
-    if (quoted) fputc('"', out);
-}
-
-void put_json_member(FILE *out, const char *key, const char *text) {
-    fprintf(out, ",\"%s\":", key);
-    put_json(out, text);
-}
 
 void put_json_error(FILE *out, const perfev_error *error) {
     fprintf(out, "{\"reason\":%u,\"code\":%d,\"offset\":%u,\"length\":%u", error->reason, error->code,
@@ -72,18 +9,34 @@ void put_json_error(FILE *out, const perfev_error *error) {
     fputc('}', out);
 }
 
+// Prints some bytes of an event string, and returns their columns.
+static int put_piece(const char *start, size_t len) {
+    char *piece = formatted("%.*s", (int)len, start);
+    int columns = put_text(stderr, piece);
+    free(piece);
+    return columns;
+}
+
+// Of a long string, only the surroundings of the place are shown.
+static void put_place(const char *spec, size_t offset, size_t length) {
+    enum { AROUND = 60 };
+    size_t before = offset < AROUND ? offset : AROUND, marked = length < AROUND ? length : AROUND;
+    size_t after = strnlen(spec + offset + marked, AROUND);
+    int indent = fprintf(stderr, "  %s", before < offset ? "..." : "");
+    indent += put_piece(spec + offset - before, before);
+    int columns = put_piece(spec + offset, marked);
+    put_piece(spec + offset + marked, after);
+    fprintf(stderr, "%s\n%*s^", spec[offset + marked + after] ? "..." : "", indent, "");
+    while (columns-- > 1) fputc('~', stderr);
+    fputc('\n', stderr);
+}
+
 int library_error(const char *spec) {
     const perfev_error *error = perfev_last_error();
     fprintf(stderr, "perfev: %s\n", error->message);
     bool has_place = error->length || error->reason == PERFEV_REASON_SYNTAX;
-    if (spec && has_place && (size_t)error->offset + error->length <= strlen(spec)) {
-        const char *start = spec + error->offset;
-        fputs("  ", stderr);
-        put_text(stderr, spec);
-        fprintf(stderr, "\n  %*s^", put_escaped(NULL, spec, start, "", 0), "");
-        for (int i = put_escaped(NULL, start, start + error->length, "", 0); i > 1; i--) fputc('~', stderr);
-        fputc('\n', stderr);
-    }
+    if (spec && has_place && (size_t)error->offset + error->length <= strlen(spec))
+        put_place(spec, error->offset, error->length);
     if (*error->hint) fprintf(stderr, "  hint: %s\n", error->hint);
     return EXIT_FAILURE;
 }
@@ -119,6 +72,10 @@ const void *present(const void *result) {
 
 const perfev_event *event_at(const perfev_events *events, size_t index) {
     return present(perfev_events_get(events, index));
+}
+
+const perfev_metric *metric_at(const perfev_events *events, size_t index) {
+    return present(perfev_events_get_metric(events, index));
 }
 
 const char *version_text(void) {

@@ -1,27 +1,75 @@
-// perfev record: samples into a perf.data file.
-#include "cli.h"
-#include <fcntl.h>
-#include <sys/stat.h>
+// perfev record: its options.
+#include "record.h"
+#include <ctype.h>
 #include <unistd.h>
 
-static const char HELP[] =
-    "usage: perfev record [OPTIONS] [--] [COMMAND...]\n\n"
-    "Samples until the command or the targets end, or Ctrl-C.\n\n"
-    "  -e, --event EVENTS    what to sample; may be repeated (default: cycles, or a clock if there are "
-    "none)\n"
-    "  -F, --freq HZ         samples a second, or max (default: 4000)\n"
-    "  -c, --count N         one sample in N occurrences\n"
-    "  -g                    record call chains, by frame pointers\n"
-    "      --call-graph HOW  fp, dwarf[,BYTES] or lbr\n"
-    "  -d, --data            record data addresses and mappings; --phys-data and --data-page-size add "
-    "more\n" TARGET_HELP "  -m, --mmap-pages N    each ring's size in pages, or in bytes with K, M or G\n"
-    "  -k, --clockid CLOCK   monotonic, monotonic_raw, realtime, boottime, tai or perf\n"
-    "  -o, --output FILE     where to write; - is standard output (default: perf.data). An old one becomes "
-    "FILE.old\n"
-    "  -q, --quiet           print only errors\n\n"
-    "The exit status is the command's.\n";
+enum {
+    OPT_CALL_GRAPH = OPT_FIRST_SHARED,
+    OPT_UNWIND,
+    OPT_PHYS_DATA,
+    OPT_PAGE_SIZE,
+    OPT_SWITCH_EVENTS,
+    OPT_OFF_CPU,
+    OPT_SWITCH_OUTPUT,
+    OPT_MAX_FILES,
+    OPT_STAMP,
+    OPT_OVERWRITE,
+    OPT_NO_BPF
+};
+enum { MAX_RING_BYTES = 1 << 30 };
 
-enum { DEFAULT_FREQ = 4000, MAX_RING_BYTES = 1 << 30 };
+const option_spec RECORD_OPTIONS[] = {
+    {'F', "freq", "HZ", "samples a second, or max (default: 4000)"},
+    {'c', "count", "N", "one sample in N occurrences"},
+    {'g', NULL, NULL, "record call chains, by frame pointers"},
+    {OPT_CALL_GRAPH, "call-graph", "HOW", "fp[,DEPTH], dwarf[,BYTES] or lbr"},
+    {OPT_UNWIND, "unwind", NULL, "as --call-graph dwarf, but unwind at once and store only the chains"},
+    {'d', "data", NULL, "record data addresses and mappings"},
+    {OPT_PHYS_DATA, "phys-data", NULL, "record physical addresses"},
+    {OPT_PAGE_SIZE, "data-page-size", NULL, "record the size of the data's page"},
+    {'W', "weight", NULL, "record each sample's weight"},
+    {'R', "raw-samples", NULL, "record raw payloads, as for any tracepoint"},
+    {'b', "branch-any", NULL, "record the last taken branches"},
+    {'j', "branch-filter", "KINDS", "only those of any_call, any_ret, ind_call, cond, ind_jmp, call, u or k"},
+    {OPT_SWITCH_EVENTS, "switch-events", NULL, "record context switches"},
+    {OPT_OFF_CPU, "off-cpu", NULL, "also record how long threads are off the CPU, by stack"},
+    {'m', "mmap-pages", "N", "each ring's size in pages, or in bytes with K, M or G"},
+    {'k', "clockid", "CLOCK", "monotonic, monotonic_raw, realtime, boottime, tai or perf"},
+    {'o', "output", "FILE",
+     "where to write; - is standard output (default: perf.data).\nAn old one becomes FILE.old"},
+    {'z', "compression-level", "[N]", "compress with zstd; there is only level 1"},
+    {OPT_SWITCH_OUTPUT, "switch-output", "[WHEN]",
+     "start a new file at SIGUSR2, and at a size (100M) or an age (30s, 5m, 1h)"},
+    {OPT_MAX_FILES, "switch-max-files", "N", "keep only the last N of those files"},
+    {OPT_STAMP, "timestamp-filename", NULL, "put the time into the file's name"},
+    {OPT_OVERWRITE, "overwrite", NULL,
+     "keep only the newest samples, and write them at SIGUSR2 and at the end"},
+    {'N', "no-buildid-cache", NULL, "keep no copies of the mapped files in $PERF_BUILDID_DIR or ~/.debug"},
+    {'B', "no-buildid", NULL, "do not read the mapped files at all"},
+    {OPT_NO_BPF, "no-bpf-event", NULL, "do not record the names of BPF programs"},
+    {'q', "quiet", NULL, "print only errors"},
+    // Every sample has these anyway.
+    {'T', "timestamp", NULL, NULL},
+    {'P', "period", NULL, NULL},
+    {OPT_NO_EFFECT, "sample-cpu", NULL, NULL},
+    {OPT_NO_EFFECT, "sample-identifier", NULL, NULL},
+    {0},
+};
+
+static const usage USAGE = {
+    "usage: perfev record [OPTIONS] [--] [COMMAND...]\n\n"
+    "Samples until the command or the targets end, or Ctrl-C. The default event is cycles, or else a clock.",
+    "The exit status is the command's.",
+    true,
+    {TARGET_OPTIONS, RECORD_OPTIONS, TABLE_OPTIONS},
+};
+
+static void sample_stacks(perfev_opts *opts) {
+    opts->sample |= PERFEV_SAMPLE_CALLCHAIN | PERFEV_SAMPLE_REGS_USER | PERFEV_SAMPLE_STACK_USER;
+    // perf looks for unwind tables in mappings that are not executable, and would show the kernel's chain
+    // too.
+    opts->flags |= PERFEV_DATA_MAPS | PERFEV_KERNEL_CHAINS;
+}
 
 static void parse_call_graph(perfev_opts *opts, char *how) {
     enum { USER_CALL_STACK_WITHOUT_FLAGS_OR_CYCLES = 1 << 0 | 1 << 11 | 1 << 14 | 1 << 15 };
@@ -30,13 +78,13 @@ static void parse_call_graph(perfev_opts *opts, char *how) {
     how = trimmed(how);
     opts->sample |= PERFEV_SAMPLE_CALLCHAIN;
     if (!strcasecmp(how, "dwarf")) {
-        opts->sample |= PERFEV_SAMPLE_REGS_USER | PERFEV_SAMPLE_STACK_USER;
-        opts->flags |= PERFEV_DATA_MAPS; // unwind tables lie in mappings that are not executable
+        sample_stacks(opts);
         if (size) opts->stack_bytes = (uint32_t)parse_number("the stack size", size, 65528, true);
     } else if (!strcasecmp(how, "fp")) {
         if (size) opts->max_frames = (uint32_t)parse_number("the depth", size, UINT16_MAX, false);
     } else if (!strcasecmp(how, "lbr") && !size) {
         opts->branch = USER_CALL_STACK_WITHOUT_FLAGS_OR_CYCLES;
+        opts->flags |= PERFEV_KERNEL_CHAINS;
     } else {
         usage_error("--call-graph takes fp, dwarf[,BYTES] or lbr", how);
     }
@@ -65,140 +113,89 @@ static uint32_t parse_ring_size(char *text) {
                                : page * parse_number("-m", text, MAX_RING_BYTES / page, false));
 }
 
+// By the bits of PERF_SAMPLE_BRANCH_*.
+static uint64_t parse_branch_filter(char *list) {
+    static const char *const KINDS[] = {
+        "u",     "k",    "hv",    "any",     "any_call", "any_ret",  "ind_call",  "abort_tx", "in_tx",
+        "no_tx", "cond", "stack", "ind_jmp", "call",     "no_flags", "no_cycles", "save_type"};
+    enum { MODES = 7, ANY = 8 };
+    uint64_t bits = 0;
+    for (char *word = strtok(list, LIST_SEPARATORS); word; word = strtok(NULL, LIST_SEPARATORS)) {
+        size_t bit = 0;
+        while (bit < LENGTH(KINDS) && strcasecmp(word, KINDS[bit])) bit++;
+        if (bit == LENGTH(KINDS)) usage_error("-j knows no such kind of branch", word);
+        bits |= 1ull << bit;
+    }
+    return bits & ~(uint64_t)MODES ? bits : bits | ANY;
+}
+
+// As in perf, the unit's letter case tells minutes from megabytes.
+static void parse_switch_output(record_files *files, char *list) {
+    static const char UNITS[] = "smhdBKMG";
+    static const uint64_t FACTORS[] = {1, 60, 3600, 86400, 1, 1 << 10, 1 << 20, 1 << 30};
+    for (char *word = list ? strtok(list, LIST_SEPARATORS) : NULL; word;
+         word = strtok(NULL, LIST_SEPARATORS)) {
+        if (!strcasecmp(word, "signal")) continue;
+        char *last = word + strlen(word) - 1;
+        const char *unit = strchr(UNITS, strchr("bkg", *last)   ? toupper(*last)
+                                         : strchr("SHD", *last) ? tolower(*last)
+                                                                : *last);
+        if (!unit || !isdigit((unsigned char)last[last > word ? -1 : 0]))
+            usage_error("--switch-output takes signal, a size in B, K, M or G, or a time in s, m, h or d",
+                        word);
+        *last = 0;
+        uint64_t *limit = islower(*unit) ? &files->max_seconds : &files->max_bytes;
+        *limit = parse_number("--switch-output", word, UINT32_MAX, false) * FACTORS[unit - UNITS];
+    }
+}
+
 bool record_option(recording *self, int option) {
     perfev_opts *opts = &self->target.opts;
     switch (option) {
-    case 'e': self->events = appended(self->events, optarg); return true;
     case 'F': opts->freq = parse_freq(optarg); return true;
     case 'c': opts->period = parse_number("-c", optarg, INT64_MAX, false); return true;
     case 'g': opts->sample |= PERFEV_SAMPLE_CALLCHAIN; return true;
     case OPT_CALL_GRAPH: parse_call_graph(opts, optarg); return true;
-    case 'm': opts->ring_bytes = parse_ring_size(optarg); return true;
-    case 'k': opts->clock = parse_clock(optarg); return true;
-    case 'o': self->path = optarg; return true;
+    case OPT_UNWIND: sample_stacks(opts), self->writer_flags |= PERFEV_WRITER_UNWIND; return true;
     case 'd':
         opts->sample |= PERFEV_SAMPLE_ADDR | PERFEV_SAMPLE_DATA_SRC, opts->flags |= PERFEV_DATA_MAPS;
         return true;
     case OPT_PHYS_DATA: opts->sample |= PERFEV_SAMPLE_PHYS_ADDR; return true;
     case OPT_PAGE_SIZE: opts->sample |= PERFEV_SAMPLE_DATA_PAGE_SIZE; return true;
+    case 'W': opts->sample |= PERFEV_SAMPLE_WEIGHT; return true;
+    case 'R': opts->sample |= PERFEV_SAMPLE_RAW; return true;
+    case 'b': opts->sample |= PERFEV_SAMPLE_BRANCH_STACK; return true;
+    case 'j': opts->branch = parse_branch_filter(optarg); return true;
+    case OPT_SWITCH_EVENTS: opts->flags |= PERFEV_SWITCHES; return true;
+    case OPT_OFF_CPU: self->writer_flags |= PERFEV_WRITER_OFF_CPU; return true;
+    case 'm': opts->ring_bytes = parse_ring_size(optarg); return true;
+    case 'k': opts->clock = parse_clock(optarg); return true;
+    case 'o': self->files.path = optarg; return true;
+    case 'z':
+        if (optarg && strcmp(trimmed(optarg), "1")) usage_error("-z has only level 1", optarg);
+        self->writer_flags |= PERFEV_WRITER_COMPRESS;
+        return true;
+    case OPT_SWITCH_OUTPUT:
+        parse_switch_output(&self->files, optarg);
+        self->writer_flags |= PERFEV_WRITER_ROTATE, self->files.is_stamped = true;
+        return true;
+    case OPT_MAX_FILES:
+        self->files.max_files = parse_number("--switch-max-files", optarg, INT32_MAX, false);
+        return true;
+    case OPT_STAMP: self->files.is_stamped = true; return true;
+    case OPT_OVERWRITE: opts->flags |= PERFEV_OVERWRITE; return true;
+    case 'N': self->uses_no_cache = true; return true;
+    case 'B': self->writer_flags |= PERFEV_WRITER_NO_BUILD_IDS; return true;
+    case OPT_NO_BPF: self->tracks_no_bpf = true; return true;
     case 'q': self->quiet = true; return true;
+    case 'T':
+    case 'P': opts->sample |= option == 'P' ? PERFEV_SAMPLE_PERIOD : 0; return true;
     default: return target_option(&self->target, option);
     }
 }
 
-static bool has_tracepoint(const char *spec) {
-    perfev_events *events;
-    bool found = false;
-    if (perfev_events_new(NULL, &events) == 0 && strchr(spec, ':') && perfev_events_add(events, spec) >= 0)
-        for (int i = 0; !found && i < perfev_events_count(events); i++)
-            found = event_at(events, i)->flags & PERFEV_EVENT_TRACEPOINT;
-    perfev_events_close(events);
-    return found;
-}
-
-static int open_sampler(recording *self) {
-    const char *spec = self->events ? self->events : "cycles";
-    perfev_opts *opts = &self->target.opts;
-    opts->flags |= PERFEV_FALLBACK | PERFEV_SYNTHESIZE | PERFEV_UNORDERED;
-    if (!opts->period && !opts->freq) opts->freq = DEFAULT_FREQ;
-    if (has_tracepoint(spec)) opts->sample |= PERFEV_SAMPLE_RAW;
-    if (perfev_open(spec, opts, &self->target.monitor) < 0) return library_error(spec);
-    if (!self->quiet) put_compromises(self->target.monitor);
-    return 0;
-}
-
-// Returns the descriptor, or -1. If there was a file, *old is its new name, and otherwise NULL.
-static int create_output(const char *path, char **old) {
-    struct stat before;
-    *old = NULL;
-    if (!strcmp(path, "-")) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    if (!stat(path, &before) && S_ISREG(before.st_mode) && before.st_size) {
-        sprintf(*old = allocated(strlen(path) + sizeof ".old", 1), "%s.old", path);
-        if (rename(path, *old)) return -1;
-    }
-    // Samples can hold addresses and stack contents that are nobody else's business.
-    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-}
-
-static int write_span(void *writer, const void *bytes, size_t len) {
-    return perfev_writer_add(writer, bytes, len) < 0;
-}
-
-static uint64_t put_totals(perfev_monitor *monitor, const char *start) {
-    perfev_stats stats = {.size = sizeof stats};
-    perfev_get_stats(monitor, &stats);
-    uint64_t lost = stats.lost_kernel + stats.lost_hardware;
-    fprintf(stderr, "%sperfev: %" PRIu64 " samples, %" PRIu64 " lost", start, stats.samples, lost);
-    if (stats.flags & PERFEV_STATS_FINAL_LOSS_UNKNOWN) fputs(" or more", stderr);
-    if (stats.throttles) fprintf(stderr, ", throttled %" PRIu64 " times", stats.throttles);
-    if (stats.aux_gaps) fprintf(stderr, ", %" PRIu64 " gaps in the trace", stats.aux_gaps);
-    if (stats.cpu_gaps) fprintf(stderr, ", %" PRIu64 " gaps from CPUs going offline", stats.cpu_gaps);
-    return lost;
-}
-
-// Returns the drain's last result.
-static int copy_records(recording *self, perfev_writer *writer, bool shows_progress) {
-    perfev_monitor *monitor = self->target.monitor;
-    double shown = seconds_now();
-    int drained;
-    while ((drained = perfev_drain_raw(monitor, shows_progress ? 250 : -1, write_span, writer)) >= 0 ||
-           (drained == -EINTR && !target_is_stopped(&self->target))) {
-        if (!shows_progress || seconds_now() - shown < 0.25) continue;
-        put_totals(monitor, "\r\033[K");
-        shown = seconds_now();
-    }
-    if (drained != -EINTR) return drained;
-    perfev_disable(monitor);
-    while ((drained = perfev_drain_raw(monitor, 0, write_span, writer)) > 0) {
-    }
-    return drained;
-}
-
-static int write_recording(recording *self, perfev_writer *writer) {
-    bool shows_progress = !self->quiet && isatty(STDERR_FILENO);
-    int drained = copy_records(self, writer, shows_progress);
-    if (shows_progress) fputs("\r\033[K", stderr);
-    if (drained < 0 && drained != -ENODATA && drained != -ECANCELED) return library_error(NULL);
-    if (perfev_writer_finish(writer) < 0) return library_error(NULL);
-    if (self->quiet) return 0;
-    uint64_t lost = put_totals(self->target.monitor, "");
-    fputs(", in ", stderr);
-    put_text(stderr, strcmp(self->path, "-") ? self->path : "standard output");
-    fputs(lost ? "\n  hint: a larger -m or a lower rate loses less\n" : "\n", stderr);
-    return 0;
-}
-
-int record_run(recording *self, char **command) {
-    static const int32_t OUTPUT_TO_ERROR[] = {-1, STDERR_FILENO, -1};
-    if (!self->path) self->path = "perf.data";
-    bool is_piped = !strcmp(self->path, "-");
-    if (is_piped && isatty(STDOUT_FILENO))
-        usage_error("a recording is not for a terminal: redirect it", NULL);
-    if (self->target.opts.period && self->target.opts.freq) usage_error("give -c or -F, not both", NULL);
-    int status = target_prepare(&self->target, command, is_piped ? OUTPUT_TO_ERROR : NULL), fd = -1;
-    char *old = NULL;
-    perfev_writer *writer = NULL;
-    if (!status) status = open_sampler(self);
-    if (!status && (fd = create_output(self->path, &old)) < 0) status = system_error("create", self->path);
-    if (!status &&
-        perfev_writer_open(fd, self->target.monitor, is_piped ? PERFEV_WRITER_PIPE : 0, &writer) < 0)
-        status = library_error(NULL);
-    if (!status) status = target_start(&self->target);
-    // Nothing was recorded, so the last recording keeps its name.
-    if (status && old) rename(old, self->path);
-    if (!status) status = write_recording(self, writer);
-    perfev_writer_close(writer);
-    if (fd >= 0 && close(fd) && !status) status = system_error("write", self->path);
-    free(old);
-    free(self->events);
-    return target_finish(&self->target, status);
-}
-
 int record_main(int argc, char **argv) {
-    static const struct option OPTIONS[] = {RECORD_OPTIONS, {0}};
     recording self = {0};
-    for (int option;
-         (option = next_option(argc, argv, "+i" RECORD_LETTERS TARGET_LETTERS, OPTIONS, HELP)) != -1;)
-        record_option(&self, option);
+    for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) record_option(&self, option);
     return record_run(&self, argv + optind);
 }

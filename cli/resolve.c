@@ -1,12 +1,19 @@
 // perfev resolve: the attrs that an event string stands for.
 #include "cli.h"
 
-static const char HELP[] =
-    "usage: perfev resolve [--json] [--root DIR] EVENTS\n\n"
-    "Shows each event's parts and their attrs, or points at the fault. It opens nothing.\n\n"
-    "  -j, --json            one object\n"
-    "      --root DIR        resolve for the machine whose sys/ is in DIR\n\n"
-    "The exit status is 1 if the string does not resolve.\n";
+static const option_spec OPTIONS[] = {
+    {'M', "metrics", "METRICS", "also the events of these metrics, as `perfev stat` groups them"},
+    {'j', "json", NULL, "one object"},
+    {0},
+};
+
+static const usage USAGE = {
+    "usage: perfev resolve [OPTIONS] EVENTS\n\n"
+    "Shows each event's parts and their attrs, or points at the fault. It opens nothing.",
+    "The exit status is 1 if the string does not resolve.",
+    false,
+    {OPTIONS, ROOT_OPTIONS, TABLE_OPTIONS},
+};
 
 // By byte and bit, as the kernel headers at hand may be older than the attr.
 static const struct {
@@ -81,21 +88,60 @@ static void put_lines(const perfev_event *event, uint32_t index) {
     putchar('\n');
 }
 
-int resolve_main(int argc, char **argv) {
-    bool json;
-    perfev_host host;
-    parse_json_and_root(argc, argv, HELP, &json, &host);
-    if (argc - optind != 1) usage_error("give one event string, in quotes if it has braces", NULL);
-    perfev_events *events;
-    bool resolved = perfev_events_new(&host, &events) == 0 && perfev_events_add(events, argv[optind]) >= 0;
-    if (json) fputs(resolved ? "{\"events\":[" : "{\"error\":", stdout);
-    if (!resolved && json) put_json_error(stdout, perfev_last_error());
-    if (!resolved && !json) library_error(argv[optind]);
-    for (int i = 0; resolved && i < perfev_events_count(events); i++) {
+static void put_metric(const perfev_metric *metric, bool json) {
+    if (json) {
+        fputs("{\"events\":[", stdout);
+    } else {
+        put_text(stdout, metric->name);
+        printf("%s%s, from events ", *metric->pmu ? " on " : "", metric->pmu);
+    }
+    for (uint32_t i = 0; i < metric->n_events; i++) printf("%s%u", i ? "," : "", metric->events[i]);
+    fputs(json ? "]" : ": ", stdout);
+    if (!json) put_text(stdout, metric->error ? metric->error->message : metric->expression);
+    const char *members[][2] = {{"name", metric->name},
+                                {"pmu", metric->pmu},
+                                {"unit", metric->unit},
+                                {"expression", metric->expression}};
+    for (size_t i = 0; json && i < LENGTH(members); i++)
+        put_json_member(stdout, members[i][0], members[i][1]);
+    if (json && metric->error) fputs(",\"error\":", stdout), put_json_error(stdout, metric->error);
+    putchar(json ? '}' : '\n');
+}
+
+static void put_all(const perfev_events *events, bool json) {
+    if (json) fputs("{\"events\":[", stdout);
+    for (int i = 0; i < perfev_events_count(events); i++) {
         if (json && i) putchar(',');
         json ? put_object(event_at(events, i)) : put_lines(event_at(events, i), i);
     }
-    if (json) puts(resolved ? "]}" : "}");
+    for (int i = 0; i < perfev_events_count_metrics(events); i++) {
+        if (json) fputs(i ? "," : "],\"metrics\":[", stdout);
+        put_metric(metric_at(events, i), json);
+    }
+    if (json) puts("]}");
+}
+
+int resolve_main(int argc, char **argv) {
+    bool json = false;
+    char *metrics = NULL;
+    perfev_host host = {.size = sizeof host};
+    for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) {
+        json |= option == 'j';
+        if (option == 'M') metrics = appended(metrics, optarg);
+        host_option(&host, option);
+    }
+    if (argc - optind > 1 || (argc == optind && !metrics))
+        usage_error("give one event string, in quotes if it has braces", NULL);
+    const char *text = argv[optind];
+    perfev_events *events;
+    bool resolved = perfev_events_new(&host, &events) == 0 &&
+                    (!text || perfev_events_add(events, text) >= 0) &&
+                    (!metrics || perfev_events_add_metrics(events, text = metrics, 0) >= 0);
+    if (resolved) put_all(events, json);
+    if (!resolved && json)
+        fputs("{\"error\":", stdout), put_json_error(stdout, perfev_last_error()), puts("}");
+    if (!resolved && !json) library_error(text);
     perfev_events_close(events);
+    free(metrics);
     return !resolved;
 }

@@ -1,82 +1,107 @@
-// perfev script: a recording's samples, one by one.
-#include "cli.h"
+// perfev script: its options.
+#include "script.h"
 
-static const char HELP[] =
+enum { OPT_NS = OPT_FIRST_OWN, OPT_MAX_STACK, OPT_SWITCHES, OPT_TASKS, OPT_MMAPS, OPT_LOST };
+
+static const option_spec OPTIONS[] = {
+    {'F', "fields", "FIELDS",
+     "print these; +FIELD adds one and -FIELD drops one: comm, pid, tid, cpu,\ntime, period, event, trace, "
+     "addr, weight, "
+     "phys_addr, ip, sym, symoff, dso,\nsrcline, brstack, stackend. After hw:, sw: or trace:, for those "
+     "events only"},
+    {'G', "hide-call-graph", NULL, "print only each sample's own address"},
+    {OPT_MAX_STACK, "max-stack", "N", "print at most N frames"},
+    {OPT_NS, "ns", NULL, "print times in nanoseconds"},
+    {OPT_SWITCHES, "show-switch-events", NULL, "also print context switches"},
+    {OPT_TASKS, "show-task-events", NULL, "also print forks, exits and new names"},
+    {OPT_MMAPS, "show-mmap-events", NULL, "also print new mappings"},
+    {OPT_LOST, "show-lost-events", NULL, "also print losses"},
+    {0},
+};
+
+static const usage USAGE = {
     "usage: perfev script [OPTIONS]\n\n"
-    "Prints each sample in time order: name, thread, CPU, time, period, event, a tracepoint's fields,\n"
-    "and the address or the call chain with symbols.\n\n" REPLAY_HELP;
+    "Prints each sample in time order, in the shape that `perf script` has: name, thread, CPU, time, "
+    "period,\n"
+    "event, a tracepoint's text, and the address or the stack with symbols.",
+    NULL,
+    false,
+    {OPTIONS, INPUT_OPTIONS, REPLAY_OPTIONS},
+};
 
-static void put_address(perfev_report *report, int32_t pid, uint64_t address, bool is_return_address) {
-    // A call may be its function's last instruction.
-    const perfev_location *place = present(perfev_report_resolve(report, pid, address - is_return_address));
-    printf("%16" PRIx64 " ", address);
-    put_text(stdout, *place->symbol ? place->symbol : "[unknown]");
-    if (*place->symbol) printf("+0x%" PRIx64, place->offset + is_return_address);
-    fputs(" (", stdout);
-    put_text(stdout, *place->file ? place->file : "[unknown]");
-    fputs(")\n", stdout);
+static uint32_t field_named(const char *name) {
+    static const char *const NAMES[] = {"comm",  "pid",    "tid",  "cpu",     "time",      "period",
+                                        "event", "trace",  "addr", "weight",  "phys_addr", "ip",
+                                        "sym",   "symoff", "dso",  "srcline", "brstack",   "stackend"};
+    for (size_t i = 0; i < LENGTH(NAMES); i++)
+        if (!strcasecmp(name, NAMES[i])) return 1u << i;
+    usage_error("-F has no such field", name);
 }
 
-static void put_field(const perfev_field *field, const perfev_record *sample) {
-    uint64_t start = field->offset, len = field->n_bytes, number = 0;
-    const char *payload = sample->raw;
-    if (start + len > sample->n_raw) return;
-    memcpy(&number, payload + start, len < sizeof number ? len : sizeof number);
-    if (field->flags & PERFEV_FIELD_DYNAMIC) {
-        start = (number & 0xffff) + (field->flags & PERFEV_FIELD_RELATIVE ? start + len : 0);
-        len = number >> 16 & 0xffff;
-        if (start + len > sample->n_raw) return;
+static void parse_fields(script *self, char *list) {
+    static const char *const KINDS[N_KINDS] = {"hw", "sw", "trace"};
+    const char *kind_name = strchr(list, ':') ? trimmed(strsep(&list, ":")) : NULL;
+    uint32_t chosen = 0, added = 0, dropped = 0;
+    for (char *word = strtok(list, LIST_SEPARATORS); word; word = strtok(NULL, LIST_SEPARATORS))
+        *(*word == '+'   ? &added
+          : *word == '-' ? &dropped
+                         : &chosen) |= field_named(word + (*word == '+' || *word == '-'));
+    if (!chosen == !(added | dropped))
+        usage_error("-F takes either plain fields, or fields after + and -", NULL);
+    bool is_known = false;
+    for (event_kind kind = 0; kind < N_KINDS; kind++) {
+        if (kind_name && strcasecmp(kind_name, KINDS[kind])) continue;
+        self->fields[kind] = chosen ? chosen : (self->fields[kind] | added) & ~dropped;
+        self->named[kind] |= chosen | added;
+        is_known = true;
     }
-    putchar(' ');
-    put_text(stdout, field->name);
-    putchar('=');
-    if (field->kind == PERFEV_FIELD_STRING) {
-        char *text = memcpy(allocated(len + 1, 1), payload + start, len);
-        put_text(stdout, text);
-        free(text);
-    } else if (field->kind == PERFEV_FIELD_SIGNED) {
-        printf("%" PRId64, (int64_t)(number << (64 - 8 * len)) >> (64 - 8 * len));
-    } else if (field->kind == PERFEV_FIELD_UNSIGNED) {
-        printf(number >> 32 ? "0x%" PRIx64 : "%" PRIu64, number);
-    } else {
-        for (uint64_t i = 0; i < len; i++) printf("%02x", (unsigned char)payload[start + i]);
-    }
+    if (!is_known) usage_error("-F knows the kinds hw, sw and trace", kind_name);
 }
 
-static bool put_sample(replay *self, const perfev_record *sample) {
-    const perfev_event *event =
-        sample->event == PERFEV_NO_EVENT ? NULL : event_at(perfev_get_events(self->monitor), sample->event);
-    const char *name = perfev_report_thread_name(self->report, sample->tid);
-    *name ? put_text(stdout, name) : sample->tid ? printf(":%d", sample->tid) : printf("swapper");
-    printf(" %7d ", sample->tid);
-    if (sample->fields & PERFEV_SAMPLE_CPU) printf("[%03d] ", sample->cpu);
-    printf("%" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " ", sample->time / 1000000000,
-           sample->time / 1000 % 1000000, sample->period);
-    put_text(stdout, event ? event->name : "[unknown]");
-    putchar(':');
-    for (uint32_t i = 0; event && i < event->n_fields; i++)
-        if (strncmp(event->fields[i]->name, "common_", 7)) put_field(event->fields[i], sample);
-    if (sample->fields & PERFEV_SAMPLE_ADDR) printf(" addr=0x%" PRIx64, sample->addr);
-    putchar(sample->n_callchain ? '\n' : ' ');
-    if (!sample->n_callchain) put_address(self->report, sample->pid, sample->ip, false);
-    for (uint32_t i = 0; i < sample->n_callchain; i++) {
-        if (sample->callchain[i] >= PERFEV_CONTEXT_MIN) continue;
-        putchar('\t');
-        put_address(self->report, sample->pid, sample->callchain[i],
-                    i && sample->callchain[i - 1] < PERFEV_CONTEXT_MIN);
-    }
-    if (sample->n_callchain) putchar('\n');
-    return !ferror(stdout);
+static void warn_of_short_stacks(const script *self) {
+    uint64_t all = 0, cut = self->ends[PERFEV_STACK_SHORT];
+    for (size_t i = 0; i < LENGTH(self->ends); i++) all += self->ends[i];
+    if (cut)
+        fprintf(stderr,
+                "perfev: %" PRIu64 " of %" PRIu64 " stacks end where their copy does\n"
+                "  hint: record more of each, as with --call-graph dwarf,32K\n",
+                cut, all);
 }
 
 int script_main(int argc, char **argv) {
-    static const struct option OPTIONS[] = {REPLAY_OPTIONS, {0}};
-    replay self = {.on_sample = put_sample};
-    for (int option; (option = next_option(argc, argv, REPLAY_LETTERS, OPTIONS, HELP)) != -1;)
-        replay_option(&self, option);
+    enum {
+        ALWAYS = FIELD_COMM | FIELD_TID | FIELD_CPU | FIELD_TIME | FIELD_EVENT | FIELD_IP | FIELD_SYM |
+                 FIELD_SYMOFF | FIELD_DSO
+    };
+    script self = {.fields = {ALWAYS | FIELD_PERIOD, ALWAYS | FIELD_PERIOD, ALWAYS | FIELD_TRACE},
+                   .max_frames = INT32_MAX};
+    replay source = {.show = show_record, .context = &self};
+    for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) {
+        switch (option) {
+        case 'F': parse_fields(&self, optarg); break;
+        case 'G': self.hides_chains = true; break;
+        case OPT_MAX_STACK:
+            self.max_frames = (int)parse_number("--max-stack", optarg, INT32_MAX, false);
+            break;
+        case OPT_NS: self.in_ns = true; break;
+        case OPT_SWITCHES:
+            self.shown_records |= 1 << PERFEV_RECORD_SWITCH | 1 << PERFEV_RECORD_SWITCH_CPU_WIDE;
+            break;
+        case OPT_TASKS:
+            self.shown_records |= 1 << PERFEV_RECORD_COMM | 1 << PERFEV_RECORD_FORK | 1 << PERFEV_RECORD_EXIT;
+            break;
+        case OPT_MMAPS: self.shown_records |= 1 << PERFEV_RECORD_MMAP | 1 << PERFEV_RECORD_MMAP2; break;
+        case OPT_LOST: self.shown_records |= 1 << PERFEV_RECORD_LOST; break;
+        default: replay_option(&source, option);
+        }
+    }
     if (optind < argc) usage_error("give the recording with -i", argv[optind]);
-    int status = replay_open(&self);
-    if (!status) status = replay_run(&self, NULL);
-    replay_close(&self);
+    for (event_kind kind = 0; kind < N_KINDS; kind++)
+        if (self.fields[kind] & FIELD_SRCLINE) source.opts.flags |= PERFEV_REPORT_LINES;
+    int status = replay_open(&source);
+    if (!status) status = replay_run(&source, NULL);
+    warn_of_short_stacks(&self);
+    replay_free(&source);
+    free(self.line.bytes);
     return status;
 }
