@@ -25,7 +25,7 @@ typedef struct {
 
 // These return an exit status, or 0.
 int files_create(record_files *self);
-// Goes on in a new file. If that cannot be made, the old one goes on.
+// Goes on in a new file. If that cannot be created, it says so, and the old one goes on.
 int files_rotate(record_files *self, perfev_writer *writer);
 // Closes and stamps the last file. If nothing was recorded, the earlier recording gets its name back.
 int files_close(record_files *self, bool has_recorded);

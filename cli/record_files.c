@@ -54,15 +54,23 @@ static void keep(record_files *self, char *name) {
 
 // Whoever watches the folder may take a stamped file at once, so a file gets that name only when it is whole.
 int files_rotate(record_files *self, perfev_writer *writer) {
-    char *next = formatted("%s.next-XXXXXX", self->path), *name = stamped_name(self->path);
-    int fd = mkstemp(next), status = fd < 0 ? system_error("create", next) : 0;
+    char *next = formatted("%s.next-XXXXXX", self->path);
+    int fd = mkstemp(next), status = 0;
     self->opened = seconds_now();
-    if (!status && perfev_writer_rotate(writer, fd) < 0) status = library_error(NULL), unlink(next);
-    if (!status && (rename(self->path, name) || rename(next, self->path)))
-        status = system_error("rename", self->path);
-    if (fd >= 0) close(status ? fd : self->fd);
-    if (!status) self->fd = fd, keep(self, name);
-    if (status) free(name);
+    if (fd < 0) {
+        // The old file goes on. Its size would ask for another try at once.
+        system_error("create", next);
+        self->max_bytes = 0;
+    } else if (perfev_writer_rotate(writer, fd) < 0) {
+        status = library_error(NULL);
+        unlink(next), close(fd);
+    } else {
+        keep(self, stamped_name(self->path));
+        if (rename(self->path, files_last_name(self)) || rename(next, self->path))
+            status = system_error("rename", self->path);
+        close(self->fd);
+        self->fd = fd;
+    }
     free(next);
     return status;
 }

@@ -2,7 +2,7 @@
 #include "record.h"
 #include <unistd.h>
 
-enum { DEFAULT_FREQ = 4000, PROGRESS_MS = 250, TRACKER_MS = 100 };
+enum { DEFAULT_FREQ = 4000, PROGRESS_MS = 250, TRACKER_MS = 100, NOT_SWITCHED = INT32_MIN };
 static const uint64_t SIDE_BAND = PERFEV_SYNTHESIZE | PERFEV_DATA_MAPS | PERFEV_KERNEL_SYMBOLS;
 
 // One run.
@@ -136,17 +136,16 @@ static void clear_progress(const recorder *self) {
     if (self->shows_progress) fputs("\r\033[K", stderr);
 }
 
-// A file that cannot be switched goes on, and is tried again only when that is asked for or its time is up.
-static void switch_file(recorder *self) {
+static int switch_file(recorder *self) {
     record_files *files = &self->how->files;
+    int old = files->fd;
     clear_progress(self);
-    if (files_rotate(files, self->writer)) {
-        files->max_bytes = 0;
-    } else if (!self->how->quiet) {
-        fputs("perfev: wrote ", stderr);
-        put_text(stderr, files_last_name(files));
-        fputc('\n', stderr);
-    }
+    int status = files_rotate(files, self->writer);
+    if (status || files->fd == old || self->how->quiet) return status;
+    fputs("perfev: wrote ", stderr);
+    put_text(stderr, files_last_name(files));
+    fputc('\n', stderr);
+    return 0;
 }
 
 static int own_timeout(const recorder *self) {
@@ -155,7 +154,7 @@ static int own_timeout(const recorder *self) {
     return self->shows_progress ? PROGRESS_MS : -1;
 }
 
-// Returns the last drain's result.
+// Returns the last drain's result, or NOT_SWITCHED after saying why.
 static int copy_to_the_end(recorder *self) {
     target *aim = &self->how->target;
     for (double shown = seconds_now();;) {
@@ -165,7 +164,7 @@ static int copy_to_the_end(recorder *self) {
         if (drained == -ENODATA || asked == REQUEST_STOP) return copy_all(self, true);
         if (asked == REQUEST_SNAPSHOT || files_are_due(&self->how->files)) {
             if ((drained = copy_all(self, false)) < 0 && drained != -ENODATA) return drained;
-            if (self->how->writer_flags & PERFEV_WRITER_ROTATE) switch_file(self);
+            if (self->how->writer_flags & PERFEV_WRITER_ROTATE && switch_file(self)) return NOT_SWITCHED;
             control_finish();
         }
         if (!self->shows_progress || (seconds_now() - shown) * 1000 < PROGRESS_MS) continue;
@@ -179,6 +178,7 @@ static int write_recording(recorder *self) {
     int drained = copy_to_the_end(self);
     control_finish();
     clear_progress(self);
+    if (drained == NOT_SWITCHED) return EXIT_FAILURE;
     if (drained < 0 && drained != -ENODATA && drained != -ECANCELED) return library_error(NULL);
     return perfev_writer_finish(self->writer) < 0 ? library_error(NULL) : 0;
 }

@@ -211,6 +211,16 @@ public:
     Result<int> count() const { return detail::number(perfev_events_count(get())); }
     // Null past the end.
     const perfev_event *at(size_t index) const { return perfev_events_get(get(), index); }
+
+    Result<int> add_metrics(const std::string &spec, uint32_t flags = 0) {
+        return detail::number(perfev_events_add_metrics(get(), spec.c_str(), flags));
+    }
+    Result<int> discover_metrics(const std::string &glob = "*") {
+        return detail::number(perfev_events_discover_metrics(get(), glob.c_str()));
+    }
+    Result<int> count_metrics() const { return detail::number(perfev_events_count_metrics(get())); }
+    // Null past the end.
+    const perfev_metric *metric(size_t index) const { return perfev_events_get_metric(get(), index); }
 };
 
 class Monitor : public detail::Owner<perfev_monitor, perfev_close> {
@@ -301,6 +311,14 @@ public:
     const perfev_event *event(size_t index) const {
         return perfev_events_get(perfev_get_events(get()), index);
     }
+    // A metric of the list that this was opened from, for counts that were read from this.
+    Result<perfev_value> evaluate(size_t metric, const std::vector<perfev_count> &counts,
+                                  const perfev_times *times = nullptr) const {
+        return detail::filled<perfev_value>([&](auto *out) {
+            return perfev_events_evaluate(perfev_get_events(get()), metric, counts.data(), counts.size(),
+                                          times, out);
+        });
+    }
     Result<std::string_view> feature(uint32_t id) const {
         const void *data = nullptr;
         size_t len = 0;
@@ -366,7 +384,26 @@ public:
         return detail::status(perfev_writer_feature(get(), id, data.data(), data.size()));
     }
     Status end_round() { return detail::status(perfev_writer_end_round(get())); }
+    Status rotate(int fd) { return detail::status(perfev_writer_rotate(get(), fd)); }
     Status finish() { return detail::status(perfev_writer_finish(get())); }
+};
+
+// An array that belongs to a report, valid as the C function says.
+template <class T>
+struct Items {
+    const T *first = nullptr;
+    size_t count = 0;
+
+    const T *begin() const { return first; }
+    const T *end() const { return first + count; }
+    size_t size() const { return count; }
+    const T &operator[](size_t index) const { return first[index]; }
+};
+
+// A sample's frames, innermost first.
+struct Stack : Items<perfev_frame> {
+    // PERFEV_STACK_*.
+    uint32_t end_reason = PERFEV_STACK_RECORDED;
 };
 
 class Report : public detail::Owner<perfev_report, perfev_report_close> {
@@ -378,6 +415,9 @@ public:
         return make<Report>(
             [&](auto out) { return perfev_report_new(source.get(), keys.c_str(), host, out); });
     }
+    static Result<Report> open(const Monitor &source, const perfev_report_opts &opts) {
+        return make<Report>([&](auto out) { return perfev_report_open(source.get(), &opts, out); });
+    }
     Status add(const perfev_record &record) { return detail::status(perfev_report_add(get(), &record)); }
     Result<int> count() const { return detail::number(perfev_report_count(get())); }
     // Null past the last, and on failure.
@@ -386,6 +426,25 @@ public:
         return perfev_report_resolve(get(), pid, addr);
     }
     const char *thread_name(int32_t tid) { return perfev_report_thread_name(get(), tid); }
+
+    Result<Stack> stack(const perfev_record &sample) {
+        Stack found;
+        int count = perfev_report_stack(get(), &sample, &found.first, &found.end_reason);
+        found.count = count > 0 ? static_cast<size_t>(count) : 0;
+        return detail::result(count, found);
+    }
+    Result<Items<perfev_node>> tree(size_t rank, uint32_t direction, double least_share = 0) {
+        Items<perfev_node> found;
+        int count = perfev_report_tree(get(), rank, direction, least_share, &found.first);
+        found.count = count > 0 ? static_cast<size_t>(count) : 0;
+        return detail::result(count, found);
+    }
+    // Null on failure.
+    const char *trace_text(const perfev_record &sample) { return perfev_report_trace_text(get(), &sample); }
+    // Null past the last, and on failure.
+    const char *warning(size_t index) { return perfev_report_warning(get(), index); }
+    Status compare(Report &baseline) { return detail::status(perfev_report_compare(get(), baseline.get())); }
+    Status write(uint32_t format, int fd) { return detail::status(perfev_report_write(get(), format, fd)); }
 };
 
 } // namespace v1_1

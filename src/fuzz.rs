@@ -7,9 +7,11 @@ use crate::sampling::*;
 use ::perfev_events::Events;
 use ::perfev_events::host::tree::{HYBRID, PMUS, Tree};
 use ::perfev_events::host::{parse_trace_fields, regions};
-use ::perfev_monitor::{Flags, Monitor, Options, Scope};
+use ::perfev_events::metrics::{Row, Times};
+use ::perfev_monitor::{Flags, Monitor, Options, SampleFields, Scope};
 use perfev_core::abi::*;
 use perfev_core::uapi::{Attr, SW_CPU_CLOCK, TYPE_SOFTWARE};
+use perfev_profile::{Change, Mapping, Sample, Symbolizer};
 use perfev_sys::Descriptors;
 use perfev_sys::fake::Fake;
 use std::ffi::{CString, c_int, c_void};
@@ -140,6 +142,98 @@ fn recording(bytes: &[u8]) {
     }
 }
 
+/// A table, and then the names and the metrics that are looked up in it, with a NUL between two.
+fn table(bytes: &[u8]) {
+    let mut parts = bytes.split(|&byte| byte == 0);
+    let host = MACHINE.with(|tree| tree.host_with_tables(Some("GenuineIntel-6-9A-3")));
+    std::fs::create_dir_all(host.path("/tables/cpu")).unwrap();
+    std::fs::write(host.path("/tables/cpu/all.json"), parts.next().unwrap_or_default()).unwrap();
+    std::fs::write(
+        host.path("/tables/mapfile.csv"),
+        parts.next().unwrap_or(b"GenuineIntel-6-9A,v1,cpu,core"),
+    )
+    .unwrap();
+    let mut events = Events::new(host);
+    events.discover("*.*").ok();
+    events.discover_metrics("").ok();
+    let names: Vec<String> = events.metrics.iter().map(|metric| metric.name().to_owned()).collect();
+    names.iter().take(8).for_each(|name| evaluate(Events::new(events.host.clone()), name));
+}
+
+fn expression(bytes: &[u8]) {
+    evaluate(Events::new(MACHINE.with(Tree::host)), &String::from_utf8_lossy(bytes));
+}
+
+fn evaluate(mut events: Events, text: &str) {
+    if let Err(error) = events.add_metrics(text, PERFEV_METRICS_THRESHOLDS) {
+        assert!(!error.message.is_empty() && error.span.end <= text.len());
+    }
+    let row =
+        |event: usize| Row { event, value: event as u64, status: PERFEV_COUNT_EXACT, was_enabled: true };
+    let rows: Vec<Row> = (0..events.list.len()).map(row).collect();
+    events.metrics.iter().for_each(|metric| _ = metric.evaluate(&events.list, &rows, Times::default()));
+}
+
+/// A tracepoint's format, a NUL, and its payload.
+fn trace_format(bytes: &[u8]) {
+    let (format, payload) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+    perfev_profile::format_payload(&String::from_utf8_lossy(format), payload);
+}
+
+/// A mapped file of any kind: ELF with its symbols, DWARF and unwind tables, an APK, or a list of JIT code.
+fn mapped_file(bytes: &[u8]) {
+    const START: u64 = 0x10_0000;
+    const SAMPLES: usize = 48;
+    let host = SCRATCH.with(Tree::host);
+    std::fs::create_dir_all(host.path("/tmp")).unwrap();
+    let mut events = Events::new(host.clone());
+    events.add("cs/period=1/", false).unwrap();
+    let (monitor, _) =
+        open(events, |options| options.sample = SampleFields::REGS_USER | SampleFields::STACK_USER).unwrap();
+    let flags = PERFEV_REPORT_INLINE | PERFEV_REPORT_LINES;
+    let mut symbolizer = Symbolizer::new(monitor.source().unwrap(), host.clone(), flags);
+    let path = match bytes {
+        [b'P', b'K', ..] => "/base.apk",
+        [b'D', b'T', b'i', b'J', ..] => "/jit-7.dump",
+        [0x7f, ..] => "/program",
+        _ => "/tmp/perf-7.map",
+    };
+    std::fs::write(host.path(path), bytes).unwrap();
+    if let Ok(Some(file)) = perfev_elf::Elf::open(&host.path(path)) {
+        perfev_elf::usdt::sites(&file).ok();
+    }
+    for (start, path) in [(START, path), (2 * START, "//anon")] {
+        let mapping = Mapping {
+            pid: 7,
+            start,
+            len: START,
+            path: path.as_bytes(),
+            device: (0, 0),
+            inode: 0,
+            time: None,
+        };
+        symbolizer
+            .apply(&Change::Mmap { mapping, offset: 0, build_id: &[], misc: PERFEV_MISC_USER, time: 0 })
+            .ok();
+    }
+    // Every register and every word of the stack leads back into the file.
+    for offset in (0..bytes.len() as u64).step_by(bytes.len() / SAMPLES + 1) {
+        let words = [START + offset; 64];
+        let record = perfev_record {
+            pid: 7,
+            tid: 7,
+            ip: words[0],
+            misc: PERFEV_MISC_USER,
+            regs_abi: 2,
+            ..Default::default()
+        };
+        let stack = words.map(u64::to_le_bytes);
+        symbolizer.walk(&Sample { regs: &words, stack: stack.as_flattened(), ..Sample::bare(&record) }).ok();
+        symbolizer.frames().for_each(drop);
+        symbolizer.resolve(7, 2 * START + offset).ok();
+    }
+}
+
 /// Does with records what a C program would: reads all that they point to, reports them, and writes them.
 struct Consumer {
     monitor: *mut perfev_monitor,
@@ -248,6 +342,10 @@ pub fn named(name: &str) -> fn(&[u8]) {
         "ring-records" => ring_records,
         "spe-packets" => spe_packets,
         "recording" => recording,
+        "table" => table,
+        "expression" => expression,
+        "trace-format" => trace_format,
+        "mapped-file" => mapped_file,
         _ => panic!("there is no parser named '{name}'"),
     }
 }

@@ -8,9 +8,9 @@ use crate::opening::MonitorObject;
 use crate::report_input;
 use crate::views::{self, chars};
 use perfev_core::abi::{
-    PERFEV_RECORD_SAMPLE, PERFEV_TREE_CALLEES, PERFEV_TREE_CALLERS, PERFEV_TREE_FROM_ROOTS, perfev_frame,
-    perfev_host, perfev_location, perfev_mem, perfev_monitor, perfev_node, perfev_record, perfev_report,
-    perfev_report_opts, perfev_row, size_field,
+    PERFEV_REASON_IO, PERFEV_RECORD_SAMPLE, PERFEV_TREE_CALLEES, PERFEV_TREE_CALLERS, PERFEV_TREE_FROM_ROOTS,
+    perfev_frame, perfev_host, perfev_location, perfev_mem, perfev_monitor, perfev_node, perfev_record,
+    perfev_report, perfev_report_opts, perfev_row, size_field,
 };
 use perfev_core::error::{Error, Result, need_feature};
 use perfev_core::lock::Mutex;
@@ -290,9 +290,10 @@ pub extern "C" fn perfev_report_compare(report: *mut perfev_report, baseline: *m
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_report_write(report: *mut perfev_report, format: u32, fd: c_int) -> c_int {
     on(report, |object: &ReportObject| {
-        let mut out = Descriptors::real()
-            .duplicate(fd)
-            .map_err(|errno| Error::system(errno, "use the profile's descriptor"))?;
+        let mut out = Descriptors::real().duplicate(fd).map_err(|errno| match errno {
+            libc::EBADF => Error::new(PERFEV_REASON_IO, errno, format!("the descriptor {fd} is not open")),
+            _ => Error::system(errno, "use the profile's descriptor"),
+        })?;
         object.state.lock().report.write(format, &mut out).map(|()| 0)
     })
 }

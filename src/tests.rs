@@ -27,7 +27,7 @@ proptest! {
     fn no_parser_panics_on_a_damaged_recording(damage in prop::collection::vec((0..10_000usize, any::<u8>()), 0..20)) {
         let mut bytes = include_bytes!("../tests/release-1.0/file.data").to_vec();
         damage.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-        for parser in ["event-string", "host-files", "ring-records", "spe-packets", "recording"] {
+        for parser in ["event-string", "host-files", "ring-records", "spe-packets", "recording", "table", "expression", "trace-format", "mapped-file"] {
             super::fuzz::named(parser)(&bytes);
         }
     }

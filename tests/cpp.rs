@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Desk, has_perf_events, has_tools, is_root};
+use common::{Desk, has_perf_events, has_tools, is_root, make};
 
 const FLAGS: &str = "-std=c++17 -Wall -Wextra -Werror -pthread -I\"$ROOT/include\"";
 const LIBRARY: &str = "-L\"$ROOT/build/lib\" -lperfev -Wl,-rpath,\"$ROOT/build/lib\"";
@@ -44,15 +44,11 @@ fn the_hiperf_adapter_works() {
         return;
     }
     let desk = Desk::new("hiperf");
-    desk.run(&format!(
-        "for name in debug_logger perf_event_record register tracked_command utilities virtual_runtime; do
-             echo '#include <hiperf_stand_ins.hpp>' >$name.h
-         done
-         c++ {FLAGS} -fno-exceptions -I. -I\"$ROOT/tests/cpp\" -I\"$ROOT/adapters/hiperf\" -o hiperf-tests \
-             \"$ROOT/tests/cpp/hiperf.cpp\" \"$ROOT/adapters/hiperf/perf_events.cpp\" {LIBRARY}
-         ./hiperf-tests"
-    ));
+    make("hiperf-versions");
+    let [first, master] =
+        ["hiperf-tests", "hiperf-master-tests"].map(|name| make("hiperf-tests").join("tests").join(name));
+    desk.run(&format!("\"{}\"; \"{}\"", first.display(), master.display()));
     if is_root() {
-        desk.run_traced("./hiperf-tests traced");
+        desk.run_traced(&format!("\"{}\" traced; \"{}\" root", first.display(), master.display()));
     }
 }

@@ -3,13 +3,15 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
 #include <perfev.hpp>
+#include <sys/resource.h>
 #include <unistd.h>
-#if defined(CONFIG_HAS_SYSPARA)
+#if defined(CONFIG_HAS_SYSPARA) && PERFEV_HIPERF_VERSION < 302
 #include <parameters.h>
 #endif
 
@@ -21,7 +23,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Milliseconds = std::chrono::milliseconds;
 
+constexpr int VERSION = PERFEV_HIPERF_VERSION;
+// How often to look at a command whose end the monitor cannot tell.
 constexpr int CHECK_INTERVAL_MS = 100;
+// Nobody waits for a sample, so the rings may fill for this long. Each wake-up costs as much as many samples.
+constexpr int LATENCY_MS = 1000;
+constexpr size_t SPE_PAGES = 128;
+// HongMeng has Linux's tracepoints below this id, and cannot open them.
+constexpr __u64 FIRST_HM_TRACEPOINT = 32768;
+const std::string SPE = "arm_spe_0";
 constexpr uint64_t SAMPLE_FIELDS = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                                    PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
                                    PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
@@ -42,10 +52,11 @@ bool Succeeded(const perfev::Result<T> &result) {
 // Nothing else in hiperf handles Ctrl-C, so this does, while any loop runs.
 class InterruptWatch {
 public:
-    InterruptWatch() {
+    explicit InterruptWatch(perfev_monitor *monitor) {
         std::lock_guard<std::mutex> lock(mutex_);
         struct sigaction action = {};
-        action.sa_handler = [](int) { interrupts_++; };
+        action.sa_handler = [](int) { interrupts_++, perfev_interrupt(latest_); };
+        latest_ = monitor;
         if (users_++ == 0) sigaction(SIGINT, &action, &before_);
     }
     ~InterruptWatch() {
@@ -59,7 +70,27 @@ private:
     static inline int users_;
     static inline struct sigaction before_;
     static inline std::atomic<unsigned> interrupts_;
+    // Any other loop notices within LATENCY_MS.
+    static inline std::atomic<perfev_monitor *> latest_;
     unsigned atStart_ = interrupts_;
+};
+
+// Where the system allows it, the threads that are started meanwhile run before the measured ones.
+class HighPriority {
+public:
+    HighPriority() {
+        constexpr rlim_t ANY_PRIORITY = 40;
+        rlimit limit;
+        isRaised_ = !getrlimit(RLIMIT_NICE, &limit) && limit.rlim_cur == ANY_PRIORITY &&
+                    !setpriority(PRIO_PROCESS, 0, -20);
+    }
+    ~HighPriority() {
+        if (isRaised_) setpriority(PRIO_PROCESS, 0, before_);
+    }
+
+private:
+    int before_ = getpriority(PRIO_PROCESS, 0);
+    bool isRaised_;
 };
 
 uint32_t ClockFor(int clockId) {
@@ -103,22 +134,116 @@ perf_event_attr PlainAttr(uint32_t type, __u64 config) {
     return attr;
 }
 
-// Nothing if the name is unknown, which has then been said.
-std::optional<perf_event_attr> AttrFor(const std::string &name) {
-    for (const auto &[type, table] : TYPE_CONFIGS)
-        for (const auto &[config, known] : table)
-            if (known == name) return PlainAttr(type, config);
-    auto events = perfev::Events::create();
-    if (!Succeeded(events) || !Succeeded(events->add(name))) return std::nullopt;
-    if (*events->count() != 1 || !(events->at(0)->flags & PERFEV_EVENT_TRACEPOINT)) return std::nullopt;
-    return PlainAttr(PERF_TYPE_TRACEPOINT, events->at(0)->parts[0]->attr->config);
+// The attr that libperfev makes of a string for one event, with hiperf's defaults.
+std::optional<perf_event_attr> Resolve(const std::string &spec, bool quietly) {
+    auto host = perfev::sized<perfev_host>();
+    host.flags = PERFEV_HOST_MOBILE_NAMES;
+    auto events = perfev::Events::create(&host);
+    if (!Succeeded(events)) return std::nullopt;
+    if (auto added = events->add(spec); (quietly ? !added : !Succeeded(added)) || *events->count() != 1)
+        return std::nullopt;
+    const perf_event_attr &found = *events->at(0)->parts[0]->attr;
+    return PlainAttr(found.type, found.config);
 }
+
+// Nothing if the name is unknown.
+std::optional<perf_event_attr> AttrFor(const std::string &name, bool isTracePoint, bool isHM) {
+    constexpr size_t MAX_DIGITS = 8;
+    if (auto [isKnown, type, config] = PerfEvents::GetStaticConfigId(name); isKnown)
+        return PlainAttr(type, config);
+    if (name.size() > 2 && name.size() <= 2 + MAX_DIGITS && name.rfind("0x", 0) == 0 &&
+        name.find_first_not_of("0123456789abcdefABCDEF", 2) == std::string::npos)
+        return PlainAttr(PERF_TYPE_RAW, strtoull(name.c_str(), nullptr, 16));
+    if (!isTracePoint && name != SPE) return std::nullopt;
+    std::optional<perf_event_attr> attr = Resolve(name, false);
+    bool isUsable = attr && (name == SPE || (attr->type == PERF_TYPE_TRACEPOINT &&
+                                             (!isHM || attr->config >= FIRST_HM_TRACEPOINT)));
+    return isUsable ? attr : std::nullopt;
+}
+
+// The least and the most that the queue may hold.
+std::pair<size_t, size_t> QueueLimits() {
+    size_t least = PerfEvents::MIN_BUFFER_SIZE, most = PerfEvents::MAX_BUFFER_SIZE;
+#if PERFEV_HIPERF_VERSION >= 401
+    if (LittleMemory()) most = PerfEvents::MAX_BUFFER_SIZE_LITTLE;
+#endif
+#if PERFEV_HIPERF_VERSION >= 600 && defined(CONFIG_HAS_CCM)
+    constexpr size_t LEAST_CONFIGURED = 10 << 20;
+    for (auto [key, limit] : {std::pair{"MinBufferSize", &least}, std::pair{"MaxBufferSize", &most}})
+        if (size_t bytes = 0; GetCfgValue(PRODUCT_CONFIG_PATH, key, bytes) && bytes >= LEAST_CONFIGURED &&
+                              bytes <= PerfEvents::MAX_BUFFER_SIZE_LARGE)
+            *limit = bytes;
+#endif
+    return {least, most};
+}
+
+// Hands records to hiperf in the form that its parser takes.
+class RecordSink {
+public:
+    PerfEvents::RecordCallBack callBack;
+
+    // hiperf parses every record with the first event's attr.
+    void Take(const perfev_record &record, const perf_event_attr &attr) {
+        if (record.type == PERF_RECORD_SAMPLE) return Pass(record.type, record.bytes, attr);
+        if (record.type == PERFEV_RECORD_AUXTRACE) return TakeTrace(record, attr);
+        // That parser knows no later type, and is told of loss by GetLostSamples.
+        if (record.type == PERF_RECORD_LOST || record.type > PERF_RECORD_SWITCH_CPU_WIDE) return;
+        if (record.type == PERF_RECORD_AUX) {
+            tracedPid_ = record.pid, tracedTid_ = record.tid;
+            return Pass(record.type, record.bytes, attr);
+        }
+        // Ordering needs the trailer, and that parser takes one only on AUX records.
+        auto size = static_cast<uint16_t>(record.n_bytes - record.n_trailer);
+        copy_.assign(static_cast<const uint64_t *>(record.bytes),
+                     static_cast<const uint64_t *>(record.bytes) + size / 8);
+        memcpy(reinterpret_cast<char *>(copy_.data()) + offsetof(perf_event_header, size), &size,
+               sizeof size);
+        Pass(record.type, copy_.data(), attr);
+    }
+
+private:
+    void Pass(uint32_t type, const void *bytes, const perf_event_attr &attr) {
+        auto *data = static_cast<uint8_t *>(const_cast<void *>(bytes));
+#if PERFEV_HIPERF_VERSION >= 501
+        callBack(PerfEventRecordFactory::GetPerfEventRecord(type, data, attr));
+#else
+        callBack(GetPerfEventRecord(type, data, attr));
+#endif
+    }
+
+    // hiperf names the trace by the thread of the AUX record before it, and writes at most 512 KiB at once.
+    void TakeTrace(const perfev_record &record, const perf_event_attr &attr) {
+        enum { SIZE = 1, OFFSET = 2, INDEX_AND_TID = 4, CPU_AND_PID = 5, HEAD_WORDS = 6 };
+        constexpr size_t MAX_WORDS = (512 << 10) / 8 - HEAD_WORDS, PIECE_WORDS = (256 << 10) / 8;
+        const auto *head = static_cast<const uint64_t *>(record.bytes),
+                   *data = static_cast<const uint64_t *>(record.aux);
+        for (size_t at = 0, words = record.n_aux / 8, len; at < words; at += len) {
+            len = words - at > MAX_WORDS ? PIECE_WORDS : words - at;
+            copy_.assign(head, head + HEAD_WORDS);
+            copy_.insert(copy_.end(), data + at, data + at + len);
+            copy_[SIZE] = 8 * len;
+            copy_[OFFSET] += 8 * at;
+            copy_[INDEX_AND_TID] = uint32_t(record.cpu) | uint64_t(tracedTid_) << 32;
+            copy_[CPU_AND_PID] = uint32_t(record.cpu) | uint64_t(tracedPid_) << 32;
+            Pass(record.type, copy_.data(), attr);
+        }
+    }
+
+    std::vector<uint64_t> copy_;
+    uint32_t tracedPid_ = 0, tracedTid_ = 0;
+};
 
 } // namespace
 
+uint32_t GetSpeType() {
+    std::optional<perf_event_attr> attr = Resolve(SPE, true);
+    return attr ? attr->type : UINT_MAX;
+}
+
 struct PerfEvents::State {
-    bool systemTarget = false, inherit = false, verbose = false;
-    std::vector<pid_t> cpus, tids;
+    bool systemTarget = false, inherit = false, verbose = false, perCpu = false, perThread = false,
+         sampleRaw = false, backtrack = false;
+    std::vector<pid_t> cpus, tids, originPids;
     std::unique_ptr<TrackedCommand> command;
     Milliseconds timeOut{DEFAULT_TIMEOUT * 1000}, reportEvery{0};
     unsigned int frequency = 0, period = 0;
@@ -126,26 +251,35 @@ struct PerfEvents::State {
     uint32_t stackBytes = MAX_SAMPLE_STACK_SIZE;
     size_t pages = 0;
     int clockId = -1;
-    uint64_t branches = 0;
+    uint64_t branches = 0, backtrackSeconds = 0, speConfig[3] = {};
     StatCallBack onCounts;
-    RecordCallBack onRecord;
+    std::unique_ptr<FILE, int (*)(FILE *)> reportFile{nullptr, fclose};
+    RecordSink records;
 
     std::vector<Event> events;
+    // Whether the monitor's end is the run's. Otherwise only the command's is, or none.
+    bool endsWithMonitor = true;
     perfev::Monitor monitor;
-    // Guards the command, and keeps an enable from passing a stop.
+    // Guards the command and the monitor's release, and keeps an enable from passing a stop.
     std::mutex control;
     bool started = false;
-    std::atomic<bool> running{false}, stopAsked{false};
-    std::vector<uint64_t> withoutTrailer;
+    std::atomic<bool> running{false}, stopAsked{false}, isOutputting{false};
+    // They outlast the monitor.
+    perfev_stats lastStats = {};
 
-    void MakeSampling(perf_event_attr &attr) const {
+    bool Samples() const { return static_cast<bool>(records.callBack); }
+    bool WantsSummaries() const { return perCpu || perThread; }
+    FILE *Out() const { return reportFile ? reportFile.get() : stdout; }
+
+    void MakeSampling(perf_event_attr &attr, bool isHM) const {
         bool byPeriod = period != 0 || (attr.type == PERF_TYPE_TRACEPOINT && frequency == 0);
         attr.freq = !byPeriod;
         attr.sample_period = byPeriod    ? (period ? period : DEFAULT_SAMPLE_PERIOD)
                              : frequency ? frequency
                                          : DEFAULT_SAMPLE_FREQUNCY;
         attr.sample_type = SAMPLE_FIELDS | (branches ? PERF_SAMPLE_BRANCH_STACK : 0) |
-                           (stackType != NONE ? PERF_SAMPLE_CALLCHAIN : 0);
+                           (stackType != NONE ? PERF_SAMPLE_CALLCHAIN : 0) |
+                           (sampleRaw ? PERF_SAMPLE_RAW : 0) | (isHM ? PERFEV_SAMPLE_SERVER_PIDS : 0);
         attr.branch_sample_type = branches;
         if (stackType == DWARF) {
             attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -165,13 +299,24 @@ struct PerfEvents::State {
         attr.exclude_callchain_kernel = attr.exclude_kernel && attr.sample_type & PERF_SAMPLE_CALLCHAIN;
     }
 
+    void MakeSpe(perf_event_attr &attr) const {
+        constexpr uint64_t PERIOD = 1024;
+        attr.sample_period = PERIOD;
+        attr.sample_type = SAMPLE_FIELDS & ~uint64_t{PERF_SAMPLE_PERIOD};
+        attr.sample_id_all = 1;
+        if (speConfig[0]) attr.config = speConfig[0];
+        attr.config1 = speConfig[1];
+        attr.config2 = speConfig[2];
+    }
+
     bool Add(const std::string &name, const std::string &modifier, perf_event_attr attr, int leader,
-             bool quietly) {
+             bool quietly, bool isHM) {
         attr.exclude_kernel = modifier == ":u";
         attr.exclude_user = modifier == ":k";
-        if (onRecord) MakeSampling(attr);
+        if (name == SPE) MakeSpe(attr);
+        if (name != SPE && Samples()) MakeSampling(attr, isHM);
         // Trying a tracepoint would cost the 50 ms that the kernel takes to close one.
-        if (attr.type != PERF_TYPE_TRACEPOINT) {
+        if (attr.type != PERF_TYPE_TRACEPOINT && name != SPE) {
             perfev::Status tried = TryOpening(name, attr, quietly);
             if (quietly ? !tried : !Succeeded(tried)) return false;
         }
@@ -180,35 +325,77 @@ struct PerfEvents::State {
         return true;
     }
 
+    bool AddNamed(PerfEvents &owner, const std::string &text, int leader) {
+        std::string name;
+        bool excludeUser, excludeKernel, isTracePoint;
+        if (!owner.ParseEventName(text, name, excludeUser, excludeKernel, isTracePoint)) return false;
+        std::optional<perf_event_attr> attr = AttrFor(name, isTracePoint, owner.isHM_);
+        if (attr && Add(name, text.substr(name.size()), *attr, leader, false, owner.isHM_)) return true;
+        printf("%s event is not supported by the kernel.\n", name.c_str());
+        return false;
+    }
+
+    // Completes tids, and sets the scope.
+    void ChooseTargets(perfev_opts &opts) {
+        bool isOnlyCommand = command && tids.empty() && originPids.empty();
+        if (command) tids.push_back(command->GetChildPid());
+#if PERFEV_HIPERF_VERSION >= 601
+        for (pid_t pid : originPids)
+            for (pid_t tid : GetSubthreadIDs(pid))
+                if (std::find(tids.begin(), tids.end(), tid) == tids.end()) tids.push_back(tid);
+#endif
+        if (systemTarget || tids.empty()) tids = {systemTarget ? -1 : 0};
+        // A command lives until its last thread ends. The whole system is measured until the timeout, even
+        // with one.
+        opts.scope = systemTarget    ? PERFEV_SCOPE_SYSTEM
+                     : isOnlyCommand ? PERFEV_SCOPE_PROCESS
+                                     : PERFEV_SCOPE_THREAD;
+        opts.flags |= inherit ? PERFEV_INHERIT : isOnlyCommand && !systemTarget ? PERFEV_NO_INHERIT : 0;
+        opts.n_pids = systemTarget ? 0 : static_cast<uint32_t>(tids.size());
+        opts.pids = systemTarget ? nullptr : tids.data();
+        endsWithMonitor = systemTarget || !command || isOnlyCommand;
+    }
+
+    void ChooseBuffers(perfev_opts &opts) const {
+        bool hasSpe =
+            std::any_of(events.begin(), events.end(), [](const Event &event) { return event.name == SPE; });
+        opts.ring_bytes = static_cast<uint32_t>((hasSpe ? SPE_PAGES : pages) * sysconf(_SC_PAGESIZE));
+        opts.aux_bytes = hasSpe ? opts.ring_bytes : 0;
+        auto [least, most] = QueueLimits();
+        uint64_t fourTimesTheRings = uint64_t{4} * opts.ring_bytes * sysconf(_SC_NPROCESSORS_CONF);
+        // Memory is taken as it is used, so backtrack may have the most.
+        opts.queue_bytes = systemTarget || backtrack
+                               ? most
+                               : std::max<uint64_t>(std::min<uint64_t>(fourTimesTheRings, most), least);
+        opts.hold_ms = backtrack ? static_cast<uint32_t>(backtrackSeconds * 1000) : 0;
+        opts.latency_ms = LATENCY_MS;
+        opts.flags |= PERFEV_RAW_TRACE | (backtrack ? PERFEV_MARK_FLUSH : 0);
+    }
+
     void Deliver(const perfev_record &record) {
-        // hiperf's parser knows no later type, and is told of loss by GetLostSamples.
-        if (record.type == PERF_RECORD_LOST || record.type > PERF_RECORD_SWITCH_CPU_WIDE) return;
-        auto *bytes = static_cast<uint8_t *>(const_cast<void *>(record.bytes));
-        if (record.n_trailer) { // which ordering needs, and that parser cannot take
-            const auto *words = static_cast<const uint64_t *>(record.bytes);
-            withoutTrailer.assign(words, words + (record.n_bytes - record.n_trailer) / sizeof *words);
-            bytes = reinterpret_cast<uint8_t *>(withoutTrailer.data());
-            auto size = static_cast<uint16_t>(record.n_bytes - record.n_trailer);
-            memcpy(bytes + offsetof(perf_event_header, size), &size, sizeof size);
-        }
-        onRecord(GetPerfEventRecord(record.type, bytes, events[0].attr));
+        if (record.type == PERFEV_RECORD_FINISHED_ROUND) isOutputting = false;
+        records.Take(record, events[0].attr);
+    }
+
+    // A disable would also flush, and so end what backtrack holds.
+    bool Switch(bool on) {
+        if (backtrack)
+            return monitor.control(PERFEV_NO_EVENT, -1,
+                                   on ? PERFEV_CONTROL_ENABLE : PERFEV_CONTROL_DISABLE) == 0;
+        return Succeeded(on ? monitor.enable() : monitor.disable());
     }
 
     void Report(Clock::duration elapsed) {
         if (int64_t at = elapsed / Milliseconds(1); reportEvery.count() != 0)
-            printf("\nReport at %" PRId64 " ms (%" PRId64 " ms left):\n", at,
-                   std::max<int64_t>(timeOut.count() - at, 0));
+            fprintf(Out(), "\nReport at %" PRId64 " ms (%" PRId64 " ms left):\n", at,
+                    std::max<int64_t>(timeOut.count() - at, 0));
         auto totals = monitor.read(),
-             rows = monitor.read(verbose ? PERFEV_BY_CPU | PERFEV_BY_THREAD : PERFEV_TOTAL);
+             rows =
+                 monitor.read(verbose || WantsSummaries() ? PERFEV_BY_CPU | PERFEV_BY_THREAD : PERFEV_TOTAL);
         if (!onCounts || !Succeeded(totals) || !Succeeded(rows)) return;
-        for (size_t i = 0; verbose && i < rows->size(); i++) {
-            const perfev_count &row = (*rows)[i];
-            printf("%s id:%llu(c%d:p%d) time_enabled:%" PRIu64 " time_running:%" PRIu64 " value:%" PRIu64
-                   "\n",
-                   events[row.event].name.c_str(), static_cast<unsigned long long>(events[row.event].group),
-                   row.cpu, row.tid, row.enabled_ns, row.running_ns, row.raw);
-        }
-        std::map<std::string, std::unique_ptr<CountEvent>> counts;
+        Counts counts;
+        // Null for a repeated name, which counts once.
+        std::vector<CountEvent *> byEvent;
         for (const perfev_count &total : *totals) {
             const Event &event = events[total.event];
             bool isTaskClock =
@@ -222,36 +409,60 @@ struct PerfEvents::State {
                              total.running_ns,
                              event.group,
                              usedCpus};
-            counts.emplace(event.name + event.modifier,
-                           std::make_unique<CountEvent>(count)); // a repeated name counts once
+            auto [place, isNew] =
+                counts.emplace(event.name + event.modifier, std::make_unique<CountEvent>(count));
+            byEvent.push_back(isNew ? place->second.get() : nullptr);
         }
+        for (const perfev_count &row : *rows) {
+            if (verbose)
+                printf(VERSION >= 500 ? "%s id:%llu(c%d:p%d) timeEnabled:%" PRIu64 " timeRunning:%" PRIu64
+                                        " value:%" PRIu64 "\n"
+                                      : "%s id:%llu(c%d:p%d) time_enabled:%" PRIu64 " time_running:%" PRIu64
+                                        " value:%" PRIu64 "\n",
+                       events[row.event].name.c_str(),
+                       static_cast<unsigned long long>(events[row.event].group), row.cpu, row.tid,
+                       row.enabled_ns, row.running_ns, row.raw);
+            // stat looks the thread up among those that it has given, where 0 stands for the caller.
+            if (WantsSummaries() && row.raw && byEvent[row.event])
+                byEvent[row.event]->summaries.emplace_back(row.cpu, tids.size() == 1 ? tids[0] : row.tid,
+                                                           row.raw, row.enabled_ns, row.running_ns);
+        }
+#if PERFEV_HIPERF_VERSION >= 600
+        onCounts(counts, reportFile.get());
+#else
         onCounts(counts);
+#endif
     }
 
     bool CommandHasExited() {
         std::lock_guard<std::mutex> lock(control);
         int status = 0;
-        return command && started && command->WaitCommand(status);
+        return command && started && !systemTarget && command->WaitCommand(status);
     }
 
     // Returns why it ended.
-    const char *Loop(Clock::time_point start) {
-        InterruptWatch interrupt;
+    std::string Loop(Clock::time_point start) {
+        InterruptWatch interrupt(monitor.get());
         running = true;
+        bool reports = !Samples() && reportEvery.count() != 0, hasEnded = false;
         for (Clock::time_point nextReport = start + reportEvery;;) {
             Clock::time_point now = Clock::now(),
-                              until = std::min(start + timeOut, now + Milliseconds(CHECK_INTERVAL_MS));
+                              until = now + Milliseconds(endsWithMonitor ? LATENCY_MS : CHECK_INTERVAL_MS);
             if (stopAsked || interrupt.Fired()) return "User interrupt exit";
-            if (now >= start + timeOut) return "Timeout exit";
-            if (CommandHasExited()) return "tracked command has exited";
-            bool reports = !onRecord && reportEvery.count() != 0;
+            if (!backtrack && now >= start + timeOut) return "Timeout exit";
+            if (CommandHasExited() || (hasEnded && endsWithMonitor))
+                return !command || systemTarget
+                           ? "tracked processes have exited"
+                           : "tracked command(" + command->GetCommandName() + ") has exited";
             if (reports && now >= nextReport) {
                 Report(now - start);
                 nextReport += reportEvery;
             }
+            if (!backtrack) until = std::min(until, start + timeOut);
             if (reports) until = std::clamp(nextReport, now, until);
+            if (hasEnded) std::this_thread::sleep_until(until);
             auto ended = monitor.wait(static_cast<int>(std::chrono::ceil<Milliseconds>(until - now).count()));
-            if (ended ? *ended == 1 : ended.error().code != -EINTR) return "tracked processes have exited";
+            hasEnded = ended ? *ended == 1 : ended.error().code != -EINTR;
         }
     }
 };
@@ -265,18 +476,48 @@ void PerfEvents::SetCpu(std::vector<pid_t> cpus) { state_->cpus = std::move(cpus
 void PerfEvents::SetPid(std::vector<pid_t> tids) { state_->tids = std::move(tids); }
 void PerfEvents::SetInherit(bool inherit) { state_->inherit = inherit; }
 void PerfEvents::SetTimeOut(float seconds) { if (seconds > 0) state_->timeOut = Milliseconds(int64_t(seconds * 1000)); }
-void PerfEvents::SetTimeReport(int ms) { state_->reportEvery = Milliseconds(ms ? std::max(ms, CHECK_INTERVAL_MS) : 0); }
+void PerfEvents::SetOriginPids(const std::vector<pid_t> &pids) { state_->originPids = pids; }
+void PerfEvents::SetPerCpu(bool perCpu) { state_->perCpu = perCpu; }
+void PerfEvents::SetPerThread(bool perThread) { state_->perThread = perThread; }
+void PerfEvents::SetSampleRaw(bool sampleRaw) { state_->sampleRaw = sampleRaw; }
+void PerfEvents::SetBackTrack(bool backtrack) { state_->backtrack = backtrack; }
+void PerfEvents::SetBackTrackTime(uint64_t seconds) { state_->backtrackSeconds = seconds; }
+void PerfEvents::SetStatReportFd(FILE *file) { state_->reportFile.reset(file); }
+void PerfEvents::SetOutputTrackingStatus(bool isOutputting) { state_->isOutputting = isOutputting; }
+bool PerfEvents::IsOutputTracking() { return state_->isOutputting; }
+std::vector<pid_t> PerfEvents::GetPid() { return state_->tids; }
 void PerfEvents::SetVerboseReport(bool verbose) { state_->verbose = verbose; }
-void PerfEvents::SetSampleFrequency(unsigned int frequency) { if (frequency) state_->frequency = frequency; }
 void PerfEvents::SetSamplePeriod(unsigned int period) { if (period) state_->period = period; }
 void PerfEvents::SetSampleStackType(SampleStackType type) { state_->stackType = type; }
 void PerfEvents::SetDwarfSampleStackSize(uint32_t bytes) { state_->stackBytes = bytes; }
 void PerfEvents::SetMmapPages(size_t pages) { state_->pages = pages; }
 void PerfEvents::SetClockId(int clockId) { state_->clockId = clockId; }
 void PerfEvents::SetStatCallBack(StatCallBack callBack) { state_->onCounts = std::move(callBack); }
-void PerfEvents::SetRecordCallBack(RecordCallBack callBack) { state_->onRecord = std::move(callBack); }
+void PerfEvents::SetRecordCallBack(RecordCallBack callBack) { state_->records.callBack = std::move(callBack); }
 bool PerfEvents::IsTrackRunning() { return state_->running; }
 // clang-format on
+
+void PerfEvents::SetTimeReport(int ms) {
+    constexpr int LEAST_MS = 10;
+    if (ms && ms < LEAST_MS) printf("time report min value is %d.\n", ms = LEAST_MS);
+    state_->reportEvery = Milliseconds(ms);
+}
+
+void PerfEvents::SetSampleFrequency(unsigned int frequency) {
+    if (auto limits = perfev::get_limits(); limits && limits->max_freq && frequency > limits->max_freq)
+        printf("Adjust sampling frequency to maximum allowed frequency %u.\n", frequency = limits->max_freq);
+    if (frequency) state_->frequency = frequency;
+}
+
+void PerfEvents::SetConfig(std::map<const std::string, uint64_t> &terms) {
+    static const std::pair<const char *, int> BITS[] = {
+        {"ts_enable", 0},      {"pa_enable", 1},    {"pct_enable", 2},   {"jitter", 16},
+        {"branch_filter", 32}, {"load_filter", 33}, {"store_filter", 34}};
+    constexpr uint64_t LATENCY_MASK = 0xfff;
+    for (auto [name, bit] : BITS) state_->speConfig[0] |= (terms[name] & 1) << bit;
+    state_->speConfig[1] |= terms["event_filter"];
+    state_->speConfig[2] |= terms["min_latency"] & LATENCY_MASK;
+}
 
 void PerfEvents::SetTrackedCommand(const std::vector<std::string> &command) {
     if (!command.empty()) state_->command = TrackedCommand::CreateInstance(command);
@@ -306,23 +547,37 @@ bool PerfEvents::ParseEventName(const std::string &text, std::string &name, bool
 }
 
 bool PerfEvents::AddEvents(const std::vector<std::string> &names, bool group) {
-#if defined(CONFIG_HAS_SYSPARA)
+// From 3.2 on, the subcommands see to this themselves.
+#if defined(CONFIG_HAS_SYSPARA) && PERFEV_HIPERF_VERSION < 302
+    // init changes the paranoid level in its own time.
     if (OHOS::system::GetParameter("security.perf_harden", "0") == "1" &&
         OHOS::system::SetParameter("security.perf_harden", "0"))
-        std::this_thread::sleep_for(
-            std::chrono::seconds(1)); // init changes the paranoid level in its own time
+        std::this_thread::sleep_for(std::chrono::seconds(1));
 #endif
     int leader = -1;
     for (const std::string &text : names) {
-        std::string name;
-        bool excludeUser, excludeKernel, isTracePoint;
-        if (!ParseEventName(text, name, excludeUser, excludeKernel, isTracePoint)) return false;
-        std::optional<perf_event_attr> attr = AttrFor(name);
-        if (!attr || !state_->Add(name, text.substr(name.size()), *attr, leader, false)) {
-            printf("%s event is not supported by the kernel.\n", name.c_str());
-            return false;
-        }
+        if (!state_->AddNamed(*this, text, leader)) return false;
         if (group && leader < 0) leader = static_cast<int>(state_->events.size()) - 1;
+    }
+    return true;
+}
+
+bool PerfEvents::AddCounters(const std::vector<std::string> &names) {
+    constexpr size_t MAX_MEMBERS = 5; // hiperf's parser has no room for more
+    std::vector<Event> &events = state_->events;
+    if (names.empty() || events.empty()) return names.empty();
+    if (events.back().group != 1 || events.size() + names.size() > MAX_MEMBERS) {
+        printf("Failed to add counters. They need one event group, of at most %zu events in all.\n",
+               MAX_MEMBERS);
+        return false;
+    }
+    for (const std::string &text : names) {
+        if (!state_->AddNamed(*this, text, 0)) return false;
+        events.back().attr.freq = events.back().attr.sample_period = 0;
+    }
+    for (Event &event : events) {
+        event.attr.sample_type |= PERF_SAMPLE_READ;
+        event.attr.read_format |= PERF_FORMAT_GROUP;
     }
     return true;
 }
@@ -340,7 +595,7 @@ bool PerfEvents::AddDefaultEvent(perf_type_id type) {
                        {PERF_COUNT_HW_STALLED_CYCLES_FRONTEND, PERF_COUNT_HW_STALLED_CYCLES_BACKEND});
 #endif
     for (__u64 config : configs)
-        state_->Add(GetStaticConfigName(type, config), "", PlainAttr(type, config), -1, true);
+        state_->Add(GetStaticConfigName(type, config), "", PlainAttr(type, config), -1, true, isHM_);
     return true;
 }
 
@@ -364,31 +619,23 @@ bool PerfEvents::PrepareTracking() {
         if (!Succeeded(events->add_attr((event.name + event.modifier).c_str(), event.attr, event.leader)))
             return false;
 
-    std::vector<int32_t> tids = s.systemTarget ? std::vector<pid_t>() : s.tids;
-    if (s.command) tids.push_back(s.command->GetChildPid());
-    std::string cpus;
+    std::string cpus = s.WantsSummaries() ? "all" : "";
     for (pid_t cpu : s.cpus)
-        if (cpu >= 0) cpus += (cpus.empty() ? "" : ",") + std::to_string(cpu);
+        if (cpu >= 0 && !s.WantsSummaries()) cpus += (cpus.empty() ? "" : ",") + std::to_string(cpu);
     auto opts = perfev::sized<perfev_opts>();
-    opts.scope = s.systemTarget ? PERFEV_SCOPE_SYSTEM : PERFEV_SCOPE_THREAD;
-    opts.flags = s.inherit ? PERFEV_INHERIT : 0;
-    opts.n_pids = static_cast<uint32_t>(tids.size());
-    opts.pids = tids.empty() ? nullptr : tids.data();
     opts.cpus = cpus.empty() ? nullptr : cpus.c_str();
     opts.clock = ClockFor(s.clockId);
-    opts.ring_bytes = static_cast<uint32_t>(s.pages * sysconf(_SC_PAGESIZE));
-    uint64_t fourTimesTheRings = uint64_t{4} * opts.ring_bytes * sysconf(_SC_NPROCESSORS_CONF);
-    if (s.onRecord)
-        opts.queue_bytes = s.systemTarget
-                               ? MAX_BUFFER_SIZE
-                               : std::clamp<uint64_t>(fourTimesTheRings, MIN_BUFFER_SIZE, MAX_BUFFER_SIZE);
+    s.ChooseTargets(opts);
+    if (s.Samples()) s.ChooseBuffers(opts);
 
+    HighPriority forTheThreadThatEmptiesTheRings;
     auto monitor = perfev::Monitor::open(*events, opts);
     if (monitor.error().reason == PERFEV_REASON_LOCK_LIMIT) {
         printf("%s; using smaller rings\n", monitor.error().message.c_str());
         opts.ring_bytes = 0;
         monitor = perfev::Monitor::open(*events, opts);
     }
+    std::lock_guard<std::mutex> lock(s.control);
     if (Succeeded(monitor)) s.monitor = std::move(*monitor);
     return static_cast<bool>(monitor);
 }
@@ -415,16 +662,18 @@ bool PerfEvents::StartTracking(bool immediately) {
     auto deliver = [&s](const perfev_record &record) { s.Deliver(record); };
     Clock::time_point start = Clock::now();
     if (!s.monitor.get() || (immediately && !EnableTracking())) return false;
-    if (s.onRecord && !Succeeded(s.monitor.subscribe(deliver))) return false;
+    if (s.Samples() && !Succeeded(s.monitor.subscribe(deliver))) return false;
     if (immediately)
         printf("Profiling duration is %.3f seconds.\nStart Profiling...\n", s.timeOut.count() / 1000.0);
 
-    const char *why = s.Loop(start);
+    std::string why = s.Loop(start);
     Clock::duration elapsed = Clock::now() - start;
-    printf("%s (total %" PRId64 " ms)\n", why, int64_t{elapsed / Milliseconds(1)});
+    fprintf(why == "Timeout exit" ? s.Out() : stdout, "%s (total %" PRId64 " ms)\n", why.c_str(),
+            int64_t{elapsed / Milliseconds(1)});
     bool isWhole = StopTracking();
     s.running = false;
-    if (s.onRecord) {
+    if (s.Samples()) {
+        if (VERSION >= 500) printf("Process and Saving data...\n");
         isWhole &= Succeeded(s.monitor.unsubscribe());
         for (auto drained = s.monitor.drain(0, deliver); drained && *drained > 0;)
             drained = s.monitor.drain(0, deliver);
@@ -449,12 +698,12 @@ bool PerfEvents::EnableTracking() {
 
 bool PerfEvents::PauseTracking() {
     std::lock_guard<std::mutex> lock(state_->control);
-    return state_->started && Succeeded(state_->monitor.disable());
+    return state_->started && state_->Switch(false);
 }
 
 bool PerfEvents::ResumeTracking() {
     std::lock_guard<std::mutex> lock(state_->control);
-    return state_->started && (state_->stopAsked || Succeeded(state_->monitor.enable()));
+    return state_->started && (state_->stopAsked || state_->Switch(true));
 }
 
 bool PerfEvents::StopTracking() {
@@ -467,10 +716,30 @@ bool PerfEvents::StopTracking() {
     return disabled;
 }
 
+bool PerfEvents::OutputTracking() {
+    State &s = *state_;
+    std::lock_guard<std::mutex> lock(s.control);
+    if (!s.started || s.isOutputting.exchange(true)) return s.started;
+    return Succeeded(s.monitor.flush()) || (s.isOutputting = false);
+}
+
+void PerfEvents::ReleaseRecordResources() {
+    State &s = *state_;
+    std::unique_lock<std::mutex> lock(s.control);
+    if (auto stats = s.monitor.stats()) s.lastStats = *stats;
+    perfev::Monitor released = std::move(s.monitor);
+    s.started = s.stopAsked = s.isOutputting = false;
+    // The close waits for a callback, which may be waiting for the lock.
+    lock.unlock();
+    (void)released.close();
+    s.events.clear();
+}
+
 void PerfEvents::GetLostSamples(size_t &lostSamples, size_t &lostNonSamples) {
-    auto stats = state_->monitor.stats();
-    lostSamples = stats ? stats->lost_kernel + stats->lost_queue : 0;
-    lostNonSamples = stats ? stats->lost_queue_other : 0;
+    std::lock_guard<std::mutex> lock(state_->control);
+    if (auto stats = state_->monitor.stats()) state_->lastStats = *stats;
+    lostSamples = state_->lastStats.lost_kernel + state_->lastStats.lost_queue;
+    lostNonSamples = state_->lastStats.lost_queue_other;
 }
 
 std::map<__u64, std::string> PerfEvents::GetSupportEvents(perf_type_id type) {
@@ -482,7 +751,8 @@ std::map<__u64, std::string> PerfEvents::GetSupportEvents(perf_type_id type) {
     } else if (auto events = perfev::Events::create(); type == PERF_TYPE_TRACEPOINT && events) {
         auto found = events->discover("*:*");
         for (int i = 0; found && i < *found; i++)
-            supported.emplace(events->at(i)->parts[0]->attr->config, events->at(i)->name);
+            if (__u64 id = events->at(i)->parts[0]->attr->config; !isHM_ || id >= FIRST_HM_TRACEPOINT)
+                supported.emplace(id, events->at(i)->name);
     }
     return supported;
 }

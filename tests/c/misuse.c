@@ -48,10 +48,11 @@ static void set_up(void) {
     OK(perfev_open_events(fixture.events, OPTS(.ring_bytes = 1), &fixture.monitor));
     OK(perfev_command_spawn((const char *[]){"true", NULL}, NULL, &fixture.command));
     int output = scratch_file();
-    OK(perfev_writer_open(output, fixture.monitor, 0, &fixture.writer));
+    OK(perfev_writer_open(output, fixture.monitor, PERFEV_WRITER_ROTATE, &fixture.writer));
     OK(close(output));
     perfev_record sample = {.size = sizeof sample, .type = PERFEV_RECORD_SAMPLE, .period = 1};
-    OK(perfev_report_new(fixture.monitor, "pid", NULL, &fixture.report));
+    perfev_report_opts opts = {.size = sizeof opts, .keys = "pid", .flags = PERFEV_REPORT_STACKS};
+    OK(perfev_report_open(fixture.monitor, &opts, &fixture.report));
     OK(perfev_report_add(fixture.report, &sample));
     OK(perfev_events_new(NULL, &fixture.closed));
     OK(perfev_events_close(fixture.closed));
@@ -150,6 +151,19 @@ static void lend_descriptor(void) {
     fixture.descriptor.flags = 0;
 }
 
+static void add_metric(void) {
+    OK(perfev_events_add_metrics(fixture.events, "cs:u / 2", 0));
+}
+
+// The report gets one warning.
+static void sample_a_missing_file(void) {
+    perfev_mmap map = {
+        .size = sizeof map, .pid = INT32_MAX, .len = 4096, .prot = PROT_EXEC, .path = "/no/such/file"};
+    OK(perfev_report_add(fixture.report, &(perfev_record){sizeof(perfev_record), PERFEV_RECORD_MMAP2,
+                                                          PERFEV_MISC_USER, .body = &map}));
+    CHECK(perfev_report_resolve(fixture.report, map.pid, 1));
+}
+
 // How an export differs from the others.
 typedef struct {
     const char *name;
@@ -162,6 +176,9 @@ typedef struct {
 
 static const export_traits EXPORTS[] = {
     {.name = "perfev_events_close", .closes = true},
+    {.name = "perfev_events_get_metric", .prepare = add_metric},
+    {.name = "perfev_events_evaluate", .prepare = add_metric},
+    {.name = "perfev_report_warning", .prepare = sample_a_missing_file},
     {.name = "perfev_wait", .prepare = interrupt_monitor},
     {.name = "perfev_interrupt", .keeps_last_error = true},
     {.name = "perfev_set_filter", .prepare = open_tracepoint},
@@ -648,6 +665,54 @@ static void buffer_length(void) {
     REFUSED(NUMBER(SIZE_MAX), EINVAL, ARGUMENT);
 }
 
+static void metric_list(void) {
+    any_text("cs:u");
+    ACCEPTED(POINTER("ipc"));
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+    REFUSED(POINTER(""), EINVAL, SYNTAX);
+    REFUSED(POINTER(CONTROL_CHARACTERS), EINVAL, SYNTAX);
+    REFUSED(POINTER(PARENT_FOLDERS), EINVAL, SYNTAX);
+    REFUSED(POINTER("no_such_metric"), ENOENT, UNKNOWN_EVENT);
+}
+
+static void times_in(void) {
+    struct_in(sizeof(perfev_times), offsetof(perfev_times, system_ns));
+    ACCEPTED(POINTER(NULL));
+}
+
+static void value_out(void) {
+    struct_out(sizeof(perfev_value), offsetof(perfev_value, reserved));
+}
+
+static void report_opts_in(void) {
+    struct_in(sizeof(perfev_report_opts), offsetof(perfev_report_opts, reserved));
+    ACCEPTED(POINTER(NULL));
+}
+
+static void sample_in(void) {
+    perfev_record *sample = sized(sizeof *sample);
+    sample->type = PERFEV_RECORD_SAMPLE;
+    ACCEPTED(POINTER(sample));
+    REFUSED(POINTER(sized(sizeof *sample)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(sized(0)), EINVAL, ARGUMENT);
+    REFUSED(POINTER(with_unknown_members(sizeof *sample)), E2BIG, ARGUMENT);
+    REFUSED(POINTER(NULL), EINVAL, ARGUMENT);
+}
+
+static void tree_direction(void) {
+    ACCEPTED(NUMBER(PERFEV_TREE_CALLERS));
+    REFUSED(NUMBER(PERFEV_TREE_FROM_ROOTS + 1), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT32_MAX), EINVAL, ARGUMENT);
+}
+
+static void profile_format(void) {
+    ACCEPTED(NUMBER(PERFEV_FORMAT_FOLDED));
+    ACCEPTED(NUMBER(PERFEV_FORMAT_PPROF));
+    REFUSED(NUMBER(PERFEV_FORMAT_FIREFOX), EINVAL, STATE);
+    REFUSED(NUMBER(0), EINVAL, ARGUMENT);
+    REFUSED(NUMBER(UINT32_MAX), EINVAL, ARGUMENT);
+}
+
 // The first row that matches a parameter gives its values. It matches by the parameter's name, or by its
 // type without const and struct. Strings and numbers never match by type, as their meanings differ.
 static const struct {
@@ -660,6 +725,12 @@ static const struct {
     {"perfev_events_add_attr", "leader", leader_index},
     {"perfev_events_discover", "glob", optional_name},
     {"perfev_events_get", "index", event_index},
+    {"perfev_events_add_metrics", "spec", metric_list},
+    {"perfev_events_add_metrics", "flags", flag_bits},
+    {"perfev_events_discover_metrics", "glob", optional_name},
+    {"perfev_events_get_metric", "index", event_index},
+    {"perfev_events_evaluate", "metric", event_index},
+    {"perfev_events_evaluate", "n", array_length},
     {"perfev_set_filter", "filter", tracepoint_filter},
     {"perfev_attach_bpf", "prog_fd", program_descriptor},
     {"perfev_read", "by", flag_bits},
@@ -694,6 +765,16 @@ static const struct {
     {"perfev_writer_feature", "len", array_length},
     {"perfev_mem_decode", "data_src", any_number},
     {"perfev_report_new", "keys", sort_keys},
+    {"perfev_writer_rotate", "fd", file_descriptor},
+    {"perfev_report_stack", "frames", required_pointer},
+    {"perfev_report_stack", "end", optional_pointer},
+    {"perfev_report_warning", "index", row_rank},
+    {"perfev_report_tree", "rank", event_index},
+    {"perfev_report_tree", "direction", tree_direction},
+    {"perfev_report_tree", "least_share", any_number},
+    {"perfev_report_tree", "nodes", required_pointer},
+    {"perfev_report_write", "format", profile_format},
+    {"perfev_report_write", "fd", file_descriptor},
     {"perfev_report_row", "rank", row_rank},
     {"perfev_report_resolve", "pid", any_number},
     {"perfev_report_resolve", "addr", any_number},
@@ -703,6 +784,7 @@ static const struct {
     {NULL, "event", event_index},
     {NULL, "timeout_ms", monitor_timeout},
     {NULL, "ctx", optional_pointer},
+    {NULL, "sample", sample_in},
 
     {NULL, "perfev_events *", events_handle},
     {NULL, "perfev_monitor *", monitor_handle},
@@ -722,6 +804,9 @@ static const struct {
     {NULL, "perfev_limits *", limits_out},
     {NULL, "perfev_stats *", stats_out},
     {NULL, "perfev_mem *", mem_out},
+    {NULL, "perfev_times *", times_in},
+    {NULL, "perfev_value *", value_out},
+    {NULL, "perfev_report_opts *", report_opts_in},
     {NULL, "perfev_count *", aligned_array},
     {NULL, "perfev_record_fn", record_callback},
     {NULL, "perfev_span_fn", span_callback},

@@ -23,7 +23,8 @@ static int signals_of(int tid) {
     return received[row_of(tid)].count;
 }
 
-// At a period of 10. On arm64 a watchpoint fires before the write, so one that a handler interrupts counts again.
+// At a period of 10. On arm64 a watchpoint fires before the write, so one that a handler interrupts counts
+// again.
 static int signals_for(int writes) {
 #ifdef __aarch64__
     return (writes - 1) / 9;
@@ -66,8 +67,8 @@ TEST(a_signal_goes_to_the_thread_that_overflowed_until_it_is_removed) {
     run_worker(&a, 300);
     run_worker(&b, 500);
     run_worker(&bystander, 100);
-    CHECK(signals_of(a.tid) == signals_for(300) && signals_of(b.tid) == signals_for(500) && !signals_of(bystander.tid) &&
-          !signals_of(own_tid()));
+    CHECK(signals_of(a.tid) == signals_for(300) && signals_of(b.tid) == signals_for(500) &&
+          !signals_of(bystander.tid) && !signals_of(own_tid()));
     perfev_descriptor fds[2];
     EQUAL(perfev_get_descriptors(monitor, fds, 2), 2);
     for (int i = 0; i < 2; i++) EQUAL(received[row_of(fds[i].tid)].fd, fds[i].fd);
@@ -181,7 +182,8 @@ TEST(a_close_ends_the_signals_though_a_child_has_the_descriptor) {
     child holder = fork_held(do_nothing);
     OK(perfev_close(monitor));
     write_watched(0, 100);
-    CHECK(signals_of(own_tid()) == signals_for(100) && perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1) == -EBADF);
+    CHECK(signals_of(own_tid()) == signals_for(100) &&
+          perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1) == -EBADF);
     release(holder);
     reap(holder);
 }

@@ -233,3 +233,39 @@ TEST(an_idle_queue_takes_no_memory) {
     CHECK(resident_kib() - before <
           (long)(stats.n_rings * stats.ring_bytes / 1024) + 8192); // and it exits with this one open
 }
+
+// Counts samples up to the end of a flush.
+typedef struct {
+    atomic_int samples, at_mark;
+    sem_t marked;
+} flush_watch;
+
+static int watch_flush(void *context, const perfev_record *record) {
+    flush_watch *watch = context;
+    watch->samples += record->type == PERFEV_RECORD_SAMPLE;
+    if (record->type != PERFEV_RECORD_FINISHED_ROUND) return 0;
+    watch->at_mark = watch->samples;
+    return sem_post(&watch->marked);
+}
+
+TEST(a_subscriber_learns_when_a_flush_is_through) {
+    for (int has_queue = 0; has_queue <= 1; has_queue++) {
+        perfev_monitor *monitor =
+            OPEN(watch_spec(0, "/period=1/"), .flags = PERFEV_MARK_FLUSH, .latency_ms = 60000,
+                 .queue_bytes = has_queue << 20, .hold_ms = has_queue * 60000);
+        flush_watch watch = {0};
+        OK(sem_init(&watch.marked, 0, 0));
+        OK(perfev_subscribe(monitor, watch_flush, &watch));
+        OK(perfev_enable(monitor));
+        // The last flush has nothing to release.
+        for (int round = 1; round <= 3; round++) {
+            write_watched(0, round < 3 ? 500 : 0);
+            OK(perfev_flush(monitor));
+            OK(sem_wait(&watch.marked));
+            EQUAL(watch.at_mark, round < 3 ? 500 * round : 1000);
+        }
+        OK(perfev_unsubscribe(monitor));
+        EQUAL(stats_of(monitor).records, 1000);
+        OK(perfev_close(monitor));
+    }
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <dirent.h>
 #include <linux/perf_event.h>
 #include <perfev.hpp>
 
@@ -30,8 +31,30 @@ struct PerfEventRecord {
 inline std::unique_ptr<PerfEventRecord> GetPerfEventRecord(uint32_t type, uint8_t *bytes,
                                                            const perf_event_attr &) {
     auto *words = reinterpret_cast<uint64_t *>(bytes);
-    size_t len = reinterpret_cast<perf_event_header *>(bytes)->size / sizeof *words;
-    return std::make_unique<PerfEventRecord>(PerfEventRecord{type, {words, words + len}});
+    size_t len =
+        reinterpret_cast<perf_event_header *>(bytes)->size + (type == PERFEV_RECORD_AUXTRACE ? words[1] : 0);
+    return std::make_unique<PerfEventRecord>(PerfEventRecord{type, {words, words + len / sizeof *words}});
+}
+
+// From 5.1 on.
+struct PerfEventRecordFactory {
+    static PerfEventRecord &GetPerfEventRecord(uint32_t type, uint8_t *bytes, const perf_event_attr &attr) {
+        thread_local PerfEventRecord reused;
+        return reused = *HiPerf::GetPerfEventRecord(type, bytes, attr);
+    }
+};
+
+inline bool LittleMemory() {
+    return false;
+}
+
+inline std::vector<pid_t> GetSubthreadIDs(pid_t pid) {
+    std::vector<pid_t> tids;
+    DIR *folder = opendir(("/proc/" + std::to_string(pid) + "/task").c_str());
+    while (dirent *entry = readdir(folder))
+        if (pid_t tid = atoi(entry->d_name); tid && tid != pid) tids.push_back(tid);
+    closedir(folder);
+    return tids;
 }
 
 struct TrackedCommand {

@@ -102,6 +102,10 @@ bitflags! {
         const KERNEL_SYMBOLS = abi::PERFEV_KERNEL_SYMBOLS;
         /// Call chains have only their kernel part, as the user part is unwound from the stack.
         const KERNEL_CHAINS = abi::PERFEV_KERNEL_CHAINS;
+        /// Deliver Arm SPE data as AUXTRACE records, and not as samples.
+        const RAW_TRACE = abi::PERFEV_RAW_TRACE;
+        /// Deliver a FINISHED_ROUND record after the last record that a flush has released.
+        const MARK_FLUSH = abi::PERFEV_MARK_FLUSH;
     }
 
     /// For [`Options::sample`]: the kernel's `PERF_SAMPLE_*` bits. Those without a name here come from
@@ -242,10 +246,9 @@ impl Options {
 
     /// Refuses what is out of range, unknown, or at odds with another option.
     pub(crate) fn check(&self) -> Result<()> {
-        const KNOWN_FIELDS: u64 = (abi::PERFEV_SAMPLE_WEIGHT_STRUCT << 1) - 1;
         const BOTH_WEIGHTS: u64 = abi::PERFEV_SAMPLE_WEIGHT | abi::PERFEV_SAMPLE_WEIGHT_STRUCT;
         unknown_bits("perfev_opts.flags", self.flags.bits() & !Flags::all().bits())?;
-        unknown_bits("perfev_opts.sample", self.sample.bits() & !KNOWN_FIELDS)?;
+        unknown_bits("perfev_opts.sample", self.sample.bits() & !perfev_core::uapi::KNOWN_SAMPLE_FIELDS)?;
         let refuse_if = |is_wrong: bool, message: &'static str| {
             if is_wrong { Err(Error::argument(message)) } else { Ok(()) }
         };

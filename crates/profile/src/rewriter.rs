@@ -236,7 +236,11 @@ impl Rewrite {
 
         let layout = decoder.layout();
         let mut words = words;
-        if self.unwinds && layout.following & UNWIND_FIELDS == UNWIND_FIELDS && !sample.stack.is_empty() {
+        if self.unwinds
+            && layout.following & UNWIND_FIELDS == UNWIND_FIELDS
+            && !sample.stack.is_empty()
+            && !sample.regs.is_empty()
+        {
             let Symbolizer { places, stacks } = &mut self.symbolizer;
             stacks.walk(&sample, places)?;
             self.chain.clear();

@@ -80,6 +80,12 @@ pub const PERFEV_KEEP_ATTR: u64 = 1u64 << 19;
 pub const PERFEV_KERNEL_SYMBOLS: u64 = 1u64 << 20;
 /// Since 1.1. Call chains have only their kernel part. Give it when the user part is unwound from the stack.
 pub const PERFEV_KERNEL_CHAINS: u64 = 1u64 << 21;
+/// Since 1.1. Deliver Arm SPE data undecoded, as any other trace: an AUXTRACE record right after its AUX record.
+/// Context switches are then recorded only if they are asked for.
+pub const PERFEV_RAW_TRACE: u64 = 1u64 << 22;
+/// Since 1.1. After the last record that a flush or a disable has released, deliver a PERFEV_RECORD_FINISHED_ROUND,
+/// so that a subscriber can tell that it has them all. Flushes that come close together may share one.
+pub const PERFEV_MARK_FLUSH: u64 = 1u64 << 23;
 
 /// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 /// clockid_t values.

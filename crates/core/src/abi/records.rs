@@ -31,6 +31,9 @@ pub const PERFEV_SAMPLE_CGROUP: u64 = 1u64 << 21;
 pub const PERFEV_SAMPLE_DATA_PAGE_SIZE: u64 = 1u64 << 22;
 pub const PERFEV_SAMPLE_CODE_PAGE_SIZE: u64 = 1u64 << 23;
 pub const PERFEV_SAMPLE_WEIGHT_STRUCT: u64 = 1u64 << 24;
+/// Since 1.1. OpenHarmony's HongMeng kernel only: a count and that many pids, in 64 bits each, between the user
+/// registers and the user stack. They are in the record's bytes, and the fields after them are decoded as usual.
+pub const PERFEV_SAMPLE_SERVER_PIDS: u64 = 1u64 << 31;
 
 /// The body is a perfev_mmap.
 pub const PERFEV_RECORD_MMAP: u32 = 1;
@@ -75,7 +78,7 @@ pub const PERFEV_RECORD_TEXT_POKE: u32 = 20;
 pub const PERFEV_RECORD_AUX_OUTPUT_HW_ID: u32 = 21;
 /// The user part of an earlier call chain, in callchain; addr holds the cookie that ended that one.
 pub const PERFEV_RECORD_CALLCHAIN_DEFERRED: u32 = 22;
-/// In spans only: one pass over all rings ends here.
+/// In spans, one pass over all rings ends here. Otherwise it only comes with PERFEV_MARK_FLUSH.
 pub const PERFEV_RECORD_FINISHED_ROUND: u32 = 68;
 /// Trace data, in aux; the body is a perfev_aux. In spans, the data follows the record, uncounted by its
 /// header, and its length is the uint64_t after that header.

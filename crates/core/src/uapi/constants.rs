@@ -76,3 +76,7 @@ pub const DEFAULT_REGS: u64 = if cfg!(target_arch = "x86_64") {
 } else {
     0xffff_ffff
 };
+
+/// Every bit of `sample_type` whose field is known.
+pub const KNOWN_SAMPLE_FIELDS: u64 =
+    ((crate::abi::PERFEV_SAMPLE_WEIGHT_STRUCT << 1) - 1) | crate::abi::PERFEV_SAMPLE_SERVER_PIDS;

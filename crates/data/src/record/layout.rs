@@ -6,12 +6,8 @@ use perfev_core::abi::{
     PERFEV_SAMPLE_CPU, PERFEV_SAMPLE_ID, PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD,
     PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_READ, PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_REGS_USER,
     PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME,
-    PERFEV_SAMPLE_WEIGHT_STRUCT,
 };
-use perfev_core::uapi::{Attr, flag};
-
-/// The bits of `sample_type` that the decoder knows.
-const KNOWN: u64 = (PERFEV_SAMPLE_WEIGHT_STRUCT << 1) - 1;
+use perfev_core::uapi::{Attr, KNOWN_SAMPLE_FIELDS, flag};
 
 /// The length of a `perf_branch_entry`: from, to and flags.
 pub(super) const BRANCH_ENTRY_WORDS: usize = 3;
@@ -77,7 +73,7 @@ impl Layout {
         let all = attr.sample_type;
         Self {
             leading: all & union(&LEADING),
-            following: if all & !KNOWN == 0 { all & !union(&LEADING) } else { 0 },
+            following: if all & !KNOWN_SAMPLE_FIELDS == 0 { all & !union(&LEADING) } else { 0 },
             sample_id: if attr.has(flag::SAMPLE_ID_ALL) { all & union(&SAMPLE_ID_FIELDS) } else { 0 },
             read_format: ReadFormat(attr.read_format),
             branch_type: attr.branch_sample_type,

@@ -14,9 +14,9 @@ use perfev_core::abi::{
     PERFEV_SAMPLE_CPU, PERFEV_SAMPLE_DATA_PAGE_SIZE, PERFEV_SAMPLE_DATA_SRC, PERFEV_SAMPLE_ID,
     PERFEV_SAMPLE_IDENTIFIER, PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_PHYS_ADDR,
     PERFEV_SAMPLE_RAW, PERFEV_SAMPLE_READ, PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_REGS_USER,
-    PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME,
-    PERFEV_SAMPLE_TRANSACTION, PERFEV_SAMPLE_WEIGHT, PERFEV_SAMPLE_WEIGHT_STRUCT, perfev_count,
-    perfev_record,
+    PERFEV_SAMPLE_SERVER_PIDS, PERFEV_SAMPLE_STACK_USER, PERFEV_SAMPLE_STREAM_ID, PERFEV_SAMPLE_TID,
+    PERFEV_SAMPLE_TIME, PERFEV_SAMPLE_TRANSACTION, PERFEV_SAMPLE_WEIGHT, PERFEV_SAMPLE_WEIGHT_STRUCT,
+    perfev_count, perfev_record,
 };
 use perfev_core::uapi::{BRANCH_COUNTERS, BRANCH_HW_INDEX, FORMAT_ID};
 use std::ptr;
@@ -27,11 +27,15 @@ const UP_TO_STACK: u64 = PERFEV_SAMPLE_READ
     | PERFEV_SAMPLE_RAW
     | PERFEV_SAMPLE_BRANCH_STACK
     | PERFEV_SAMPLE_REGS_USER
+    | PERFEV_SAMPLE_SERVER_PIDS
     | PERFEV_SAMPLE_STACK_USER;
 
 /// The fields after the branch stack whose length varies.
-const VARYING_AFTER_BRANCHES: u64 =
-    PERFEV_SAMPLE_REGS_USER | PERFEV_SAMPLE_STACK_USER | PERFEV_SAMPLE_REGS_INTR | PERFEV_SAMPLE_AUX;
+const VARYING_AFTER_BRANCHES: u64 = PERFEV_SAMPLE_REGS_USER
+    | PERFEV_SAMPLE_SERVER_PIDS
+    | PERFEV_SAMPLE_STACK_USER
+    | PERFEV_SAMPLE_REGS_INTR
+    | PERFEV_SAMPLE_AUX;
 
 /// The content of REGS_USER or REGS_INTR.
 struct Registers<'a> {
@@ -114,6 +118,10 @@ pub(super) fn decode_following(
         record.regs_abi = registers.abi;
         record.regs = pointer_or_null(registers.values);
         record.n_regs = registers.values.len() as u32;
+    }
+    if present & PERFEV_SAMPLE_SERVER_PIDS != 0 {
+        let count = from.word()?;
+        from.words(count)?;
     }
     if present & PERFEV_SAMPLE_STACK_USER != 0 {
         let size = from.word()?;

@@ -161,14 +161,16 @@ pub fn with_callchain(
     let chain_at = 1 + layout.leading.count_ones() as usize + count_words;
     let stack_at = index_of(decoded.stack.addr());
     // The stack's size is the word before it, and the registers' ABI the word before them.
-    let regs_at = stack_at - 1 - decoded.n_regs as usize - 1;
+    let regs_at = index_of(decoded.regs.addr()) - 1;
+    let server_pids = &sample[regs_at + 1 + decoded.n_regs as usize..stack_at - 1];
     let between = &sample[chain_at + 1 + decoded.n_callchain as usize..regs_at];
     let after = &sample[stack_at + sample[stack_at - 1].div_ceil(8) as usize + 1..];
-    let room = (MAX_RECORD_BYTES / 8).saturating_sub(chain_at + between.len() + after.len() + 3);
+    let room =
+        (MAX_RECORD_BYTES / 8).saturating_sub(chain_at + between.len() + server_pids.len() + after.len() + 3);
     let chain = &chain[..chain.len().min(room)];
 
     let start = out.len();
-    for part in [&sample[..chain_at], &[chain.len() as u64], chain, between, &[0, 0], after] {
+    for part in [&sample[..chain_at], &[chain.len() as u64], chain, between, &[0], server_pids, &[0], after] {
         out.extend_from_slice(part);
     }
     out[start] = header(PERFEV_RECORD_SAMPLE, misc(sample[0]), 8 * (out.len() - start));

@@ -115,6 +115,15 @@ impl Tree {
         set_mode(self.root.join(PMUS), of_all);
     }
 
+    /// The same, with the event tables in its folder `/tables`.
+    pub fn host_with_tables(&self, cpu_id: Option<&str>) -> Host {
+        Host {
+            event_tables: Some(self.root.join("tables")),
+            cpu_id: cpu_id.map(str::to_owned),
+            ..self.host()
+        }
+    }
+
     /// The machine that has these files.
     pub fn host(&self) -> Host {
         Host { root: Some(self.root.clone()), ..Host::default() }

@@ -11,7 +11,7 @@ mod grouping;
 mod literals;
 pub(crate) mod select;
 mod syntax;
-#[cfg(test)]
+#[cfg(all(test, feature = "tables"))]
 mod tests;
 
 use crate::event::Event;

@@ -7,9 +7,9 @@ use crate::part::Part;
 use crate::spec::parser::{NUMBER_HINT, parse_number};
 use crate::spec::suggest::did_you_mean;
 use crate::spec::syntax::Term;
-use perfev_core::abi::{PERFEV_REASON_RATE, PERFEV_REASON_TERM, PERFEV_SAMPLE_WEIGHT_STRUCT};
+use perfev_core::abi::{PERFEV_REASON_RATE, PERFEV_REASON_TERM};
 use perfev_core::error::{Error, Result, quote};
-use perfev_core::uapi::Attr;
+use perfev_core::uapi::{Attr, KNOWN_SAMPLE_FIELDS};
 
 /// The terms that any event takes.
 pub const COMMON: [&str; 7] = ["config", "config1", "config2", "config3", "period", "freq", "name"];
@@ -74,7 +74,7 @@ fn rate_of(term: &Term<'_>) -> Result<u64> {
 /// The value of `sample`: `PERFEV_SAMPLE_*` bits.
 fn fields_of(term: &Term<'_>) -> Result<u64> {
     let fields = number_of(term)?;
-    if fields >= PERFEV_SAMPLE_WEIGHT_STRUCT << 1 {
+    if fields & !KNOWN_SAMPLE_FIELDS != 0 {
         return Err(bad_term(term, format!("{fields:#x} has bits that are no PERFEV_SAMPLE_* fields")));
     }
     Ok(fields)

@@ -11,6 +11,8 @@ mod json;
 mod mapfile;
 #[cfg(feature = "tables")]
 mod terms;
+#[cfg(all(test, feature = "tables"))]
+mod tests;
 
 use crate::host::machine::Host;
 use cpu_id::CpuId;
@@ -77,7 +79,7 @@ impl Tables {
 }
 
 #[cfg(feature = "tables")]
-pub use json::parse;
+use json::parse;
 
 /// No folder is ever found without the feature, so nothing is parsed.
 #[cfg(not(feature = "tables"))]

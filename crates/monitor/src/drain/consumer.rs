@@ -96,7 +96,7 @@ impl Consumer {
         let mut evsels = rings.id_index.evsels().iter();
         let spe = evsels.find(|evsel| events.list[evsel.event as usize].parts[evsel.part as usize].is_spe());
         let is_ordered = !open.context.options.has(Flags::UNORDERED);
-        let trace = spe.map(|evsel| {
+        let trace = spe.filter(|_| !open.context.options.has(Flags::RAW_TRACE)).map(|evsel| {
             let host = &open.context.host;
             let is_known = |cpu: i32| host.cpu_id(cpu).is_some_and(|cpu_id| is_known_core(&cpu_id));
             let mut trace = TraceSamples::new(*evsel, rings.conversion, is_ordered);

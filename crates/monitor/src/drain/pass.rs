@@ -7,7 +7,8 @@ use crate::stream::{CountLosses, Rings};
 use crate::target::lifetime::Targets;
 use perfev_core::error::Result;
 use perfev_core::lock::Mutex;
-use perfev_data::{Flow, Stop};
+use perfev_data::record::FINISHED_ROUND;
+use perfev_data::{Flow, Sink, Stop};
 use perfev_events::host::PmuKind;
 use perfev_sys::{Deadline, Fd, Ioctl, Poller};
 use std::sync::Arc;
@@ -96,10 +97,25 @@ pub fn run(open: &OpenEvents, make: impl FnOnce(&mut Rings, CountLosses<'_>) -> 
     flow
 }
 
+/// A pass from the rings straight to a decoded drain.
+pub fn deliver(open: &OpenEvents, sink: &mut impl Sink) -> Flow {
+    run(open, |reader, count_losses| {
+        reader.records(count_losses, sink)?;
+        let is_due = |rings: &RingBuffers| rings.schedule.is_mark_due.swap(false, Relaxed);
+        let ends_flush = open.context.options.has(Flags::MARK_FLUSH) && !reader.is_flushing();
+        if ends_flush && open.rings.as_ref().is_some_and(is_due) {
+            sink.take(&[FINISHED_ROUND])
+        } else {
+            Ok(())
+        }
+    })
+}
+
 fn prepare(open: &OpenEvents, rings: &RingBuffers, reader: &mut Rings) -> Result<()> {
     // The flush comes first, so that it covers every ring that was added before it.
     if rings.schedule.take_flush() {
         reader.flush();
+        rings.schedule.is_mark_due.store(open.context.options.has(Flags::MARK_FLUSH), Relaxed);
     }
     let synthesis = open.synthesis.as_ref().map(|synthesis| synthesis.lock());
     // `perfev_control` may have started an event, and could not make these records in a signal handler.
@@ -139,8 +155,13 @@ pub fn fill_queue(open: &OpenEvents, flush: bool) -> Result<()> {
         schedule.request_flush();
     }
     let released_before = writer.released();
-    let flow =
-        writer.fill(flush, |sink| run(open, |reader, count_losses| reader.records(count_losses, sink)));
+    let flow = writer.fill(flush, |sink| {
+        let flow = run(open, |reader, count_losses| reader.records(count_losses, sink));
+        if schedule.is_mark_due.swap(false, Relaxed) {
+            sink.mark_flush();
+        }
+        flow
+    });
     if writer.is_holding() {
         schedule.pass_within_tick();
     }

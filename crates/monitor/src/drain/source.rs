@@ -51,7 +51,7 @@ impl RecordSource {
     /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
         match self {
-            Self::Rings(open) => pass::run(open, |rings, count_losses| rings.records(count_losses, sink)),
+            Self::Rings(open) => pass::deliver(open, sink),
             Self::Queue(_, reader) => reader.records(sink),
             Self::File(recording) => recording.pass(false, sink),
         }

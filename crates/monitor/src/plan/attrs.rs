@@ -71,7 +71,7 @@ impl<'a> Setup<'a> {
         check_something_samples(options, events)?;
         let parts = || events.iter().flat_map(|event| &event.parts);
         let mut asked = options.flags;
-        if parts().any(Part::is_spe) {
+        if parts().any(Part::is_spe) && !options.has(Flags::RAW_TRACE) {
             // SPE packets may not name their thread, which context switches then tell.
             asked |= Flags::SWITCHES;
         }

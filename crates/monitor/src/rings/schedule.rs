@@ -21,6 +21,8 @@ pub struct Schedule {
     /// Whether any event may be writing records.
     is_active: AtomicBool,
     is_flush_due: AtomicBool,
+    /// Whether a flush has begun whose end the consumer is still to be told of.
+    pub is_mark_due: AtomicBool,
     /// On the clock of `now_ns`; `u64::MAX` while there is nothing to wait for but a wake-up.
     next_pass: AtomicU64,
 }
@@ -35,6 +37,7 @@ impl Schedule {
             tick_ns: options.latency_ns() * 2 / 5,
             is_active: false.into(),
             is_flush_due: false.into(),
+            is_mark_due: false.into(),
             next_pass: 0.into(),
         })
     }

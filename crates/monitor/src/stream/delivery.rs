@@ -67,10 +67,11 @@ impl DecodeState {
             trace_samples: Some(&mut self.trace_samples),
             records: 0,
             non_samples: 0,
+            marks: 0,
         };
         let flow = delivery.deliver_trace_samples().and_then(|()| pass(&mut delivery));
         self.time = delivery.decoder.record().time;
-        stats.delivered(delivery.records - delivery.non_samples, delivery.records);
+        stats.delivered(delivery.records - delivery.non_samples, delivery.records - delivery.marks);
         (delivery.records, flow)
     }
 }
@@ -89,6 +90,8 @@ pub struct Delivery<'a, F> {
     records: u64,
     /// How many of those were not samples.
     non_samples: u64,
+    /// How many of those only marked the end of a flush.
+    marks: u64,
 }
 
 impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
@@ -117,6 +120,7 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
             return self.deliver_trace_samples();
         }
         self.non_samples += u64::from(self.decoder.record().r#type != PERFEV_RECORD_SAMPLE);
+        self.marks += u64::from(words[0] == record::FINISHED_ROUND);
         self.call(words)
     }
 }

@@ -13,7 +13,7 @@
 
 use super::queue_state::QueueState;
 use perfev_core::abi::{PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_LOST, PERFEV_RECORD_SAMPLE};
-use perfev_data::record::{Decoder, kind, synthesize};
+use perfev_data::record::{Decoder, FINISHED_ROUND, kind, synthesize};
 use perfev_data::{Flow, Sink, Stats};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -50,6 +50,12 @@ pub struct QueueSink<'a> {
 }
 
 impl QueueSink<'_> {
+    /// Queues the record that ends a flush, after the last loss. It is never dropped: its consumer may wait for it.
+    pub fn mark_flush(&mut self) {
+        self.state.report_lost();
+        self.state.chunk.words.push(FINISHED_ROUND);
+    }
+
     /// The used part of a record's user stack, if it has one.
     #[inline]
     fn used_stack(&mut self, words: &[u64]) -> Option<KeptStack> {

@@ -338,3 +338,31 @@ fn a_steady_read_or_drain_allocates_nothing() {
         }
     }
 }
+
+#[test]
+fn stacks_behind_hongmengs_server_pids_are_decoded_and_trimmed() {
+    let bench = Bench::new("/sys/devices/system/cpu/online 0");
+    let sample_fields = SampleFields::from_bits_retain(PERFEV_SAMPLE_SERVER_PIDS | PERFEV_SAMPLE_WEIGHT);
+    let options = Options {
+        sample: sample_fields,
+        regs_user: 3,
+        stack_bytes: 8192,
+        queue_bytes: 64 << 10,
+        hold_ms: 60_000,
+        ..Options::default()
+    };
+    let monitor = bench.open("cs/period=1/", options);
+    let event = bench.kernel.opened().remove(0);
+    // Untrimmed, seven of these would fill the queue.
+    for time in 0..40 {
+        let pids = vec![77; time as usize % 3];
+        let fields = [&[2, 10, 11, pids.len() as u64][..], &pids, &[8192], &[time; 1024], &[128, 500 + time]];
+        assert!(event.write(&sample(&event, time, &fields.concat())));
+    }
+    let mut seen = Vec::new();
+    flush_and_drain(&monitor, |record| {
+        assert!(record.n_bytes < 300);
+        seen.push((copied(record.stack.cast::<u64>(), record.n_stack / 8), record.weight));
+    });
+    assert_eq!(seen, (0..40).map(|time| (vec![time; 16], 500 + time)).collect::<Vec<_>>());
+}

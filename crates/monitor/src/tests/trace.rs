@@ -246,3 +246,24 @@ fn an_event_that_may_stop_or_miss_new_threads_leaves_the_mappings_to_a_dummy() {
         );
     }
 }
+
+#[test]
+fn a_raw_trace_comes_in_time_order_behind_its_aux_record() {
+    for queue_bytes in [0, 1 << 20] {
+        let bench = Bench::new(SPE);
+        let options = Options { flags: Flags::RAW_TRACE, aux_bytes: 8192, queue_bytes, ..Options::default() };
+        let monitor = bench.open("memory-ops", options);
+        let event = bench.kernel.opened().remove(0);
+        assert!(!event.attr.has(flag::CONTEXT_SWITCH));
+        let traces = [[1u8; 64], [2; 64]];
+        (0..).zip(&traces).for_each(|(time, trace)| announce(&event, trace, 100 + time, 0));
+        let mut seen = Vec::new();
+        flush_and_drain(&monitor, |record| {
+            seen.push((record.r#type, record.time, copied(record.aux.cast::<u8>(), record.n_aux)))
+        });
+        let pair_for = |(time, trace): (u64, &[u8; 64])| {
+            [(PERFEV_RECORD_AUX, time, Vec::new()), (PERFEV_RECORD_AUXTRACE, time, trace.to_vec())]
+        };
+        assert_eq!(seen, (100..).zip(&traces).flat_map(pair_for).collect::<Vec<_>>());
+    }
+}
