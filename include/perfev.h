@@ -546,6 +546,12 @@ int perfev_events_close(struct perfev_events *events);
 #define PERFEV_KERNEL_SYMBOLS (1ull << 20)
 // Since 1.1. Call chains have only their kernel part. Give it when the user part is unwound from the stack.
 #define PERFEV_KERNEL_CHAINS (1ull << 21)
+// Since 1.1. Deliver Arm SPE data undecoded, as any other trace: an AUXTRACE record right after its AUX record.
+// Context switches are then recorded only if they are asked for.
+#define PERFEV_RAW_TRACE (1ull << 22)
+// Since 1.1. After the last record that a flush or a disable has released, deliver a PERFEV_RECORD_FINISHED_ROUND,
+// so that a subscriber can tell that it has them all. Flushes that come close together may share one.
+#define PERFEV_MARK_FLUSH (1ull << 23)
 
 // perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 // clockid_t values.
@@ -864,6 +870,9 @@ int perfev_events_evaluate(const perfev_events *events,
 #define PERFEV_SAMPLE_DATA_PAGE_SIZE (1ull << 22)
 #define PERFEV_SAMPLE_CODE_PAGE_SIZE (1ull << 23)
 #define PERFEV_SAMPLE_WEIGHT_STRUCT (1ull << 24)
+// Since 1.1. OpenHarmony's HongMeng kernel only: a count and that many pids, in 64 bits each, between the user
+// registers and the user stack. They are in the record's bytes, and the fields after them are decoded as usual.
+#define PERFEV_SAMPLE_SERVER_PIDS (1ull << 31)
 // The body is a perfev_mmap.
 #define PERFEV_RECORD_MMAP 1
 // Records were lost; the body is a perfev_lost.
@@ -907,7 +916,7 @@ int perfev_events_evaluate(const perfev_events *events,
 #define PERFEV_RECORD_AUX_OUTPUT_HW_ID 21
 // The user part of an earlier call chain, in callchain; addr holds the cookie that ended that one.
 #define PERFEV_RECORD_CALLCHAIN_DEFERRED 22
-// In spans only: one pass over all rings ends here.
+// In spans, one pass over all rings ends here. Otherwise it only comes with PERFEV_MARK_FLUSH.
 #define PERFEV_RECORD_FINISHED_ROUND 68
 // Trace data, in aux; the body is a perfev_aux. In spans, the data follows the record, uncounted by its
 // header, and its length is the uint64_t after that header.
