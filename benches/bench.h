@@ -23,13 +23,13 @@
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 #define CHECK(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
-// Keeps the least time, in nanoseconds for each of `count`, that the statements have taken.
-#define TIME(best, count, ...)                                                                               \
+// Adds to a series the time that the statements take, in nanoseconds for each of `count`.
+#define TIME(times, count, ...)                                                                              \
     do {                                                                                                     \
         double start_ = now_ns();                                                                            \
         __VA_ARGS__;                                                                                         \
         double took_ = now_ns() - start_;                                                                    \
-        keep_least(&(best), took_ / (count));                                                                \
+        note(&(times), took_ / (count));                                                                     \
     } while (0)
 // Each contender that can do something.
 #define EACH(who, member)                                                                                    \
@@ -37,10 +37,18 @@
         if (contenders[who]->member)
 
 enum { GROUP = 4, CPUS = 2, RING_BYTES = 512 << 10, STACK_BYTES = 8192, REGS_MASK = 0xff0fff };
+#define GROUP_SPEC "{faults,cs,migrations,minor-faults}:u"
 enum { LIMIT, OURS, MAX_CONTENDERS = 8 };
 // Samples of 48 bytes, and what is added to them.
 enum { PLAIN, CALL_CHAIN, STACK, PAYLOAD };
 
+// One contender's measurements in one run. Their median is what counts.
+typedef struct {
+    int count;
+    double values[512];
+} series;
+
+// What a callback adds up.
 typedef struct {
     uint64_t samples, lost, sum;
 } sink;
@@ -66,6 +74,8 @@ typedef struct {
 typedef struct {
     int tid, format, is_ordered;
     uint64_t tracepoint;
+    // The peers always take RING_BYTES.
+    size_t ring_bytes;
 } sampling;
 
 typedef void raw_fn(sink *to, const uint64_t *from_ip);
@@ -98,6 +108,9 @@ extern size_t page_bytes;
 // limit.c
 struct perf_event_attr counting_attr(int member);
 struct perf_event_attr sampling_attr(const sampling *what);
+int open_event(struct perf_event_attr *attr, int tid, int cpu, int leader);
+// Hands each ring's bytes to the callback, as perfev_drain_raw does.
+void drain_spans(void *rings, int (*each)(void *context, const void *bytes, size_t len), void *context);
 
 // workloads.c
 raw_fn on_raw;
@@ -114,20 +127,25 @@ long heap_bytes(void);
 // main.c
 _Noreturn void give_up(const char *what, const char *file, int line);
 double now_ns(void);
-void keep_least(double *best, double value);
-double median(double *values, int count);
-// One value for each contender; 0 where it took no part.
-void put_row(const char *work, const char *unit, const double *values);
+void note(series *to, double value);
+// One series for each contender; an empty one where it took no part.
+void put_row(const char *work, const char *unit, series *each);
+// For work with a peer of its own. `bound`, which is the limit's, and `theirs` may be NULL.
+void put_figures(const char *work, const char *unit, series *own, series *bound, const char *peer,
+                 series *theirs);
 void put_skipped(const char *work, const char *why);
 
 void bench_count(void);
-void bench_user_read(void);
+void bench_instructions(void);
 void bench_open(void);
 void bench_resolve(void);
+void bench_vendor(void);
 void bench_scale(void);
 void bench_drain(void);
 void bench_order(void);
 void bench_stream(void);
+void bench_signal(void);
 void bench_commands(void);
+void bench_reports(void);
 
 #endif

@@ -10,7 +10,7 @@ $(BUILD)/benches/%-peer.so: benches/peers/%.c benches/bench.h
 	@mkdir -p $(@D)
 	$(CC) $(BENCH_FLAGS) -shared -fPIC -o $@ $< $$(pkg-config --cflags --libs $*) -Wl,-rpath,$$(pkg-config --variable=libdir $*)
 
-$(BUILD)/benches/faults: benches/report/faults.c
+$(BUILD)/benches/faults: benches/programs/faults.c
 	@mkdir -p $(@D)
 	$(CC) $(BENCH_FLAGS) -o $@ $<
 
@@ -20,12 +20,13 @@ bench-peers: $(PEERS)
 	$(if $(CI),,-)$(CARGO) build --quiet --release --manifest-path benches/peers/crates/Cargo.toml --target-dir '$(CARGO_TARGET_DIR)/peers' && \
 	    cp '$(CARGO_TARGET_DIR)/peers/release/libcrates_peer.so' $(BUILD)/benches/crates-peer.so
 
-# BENCH picks from: resolve count user-read open scale drain order stream commands.
+# BENCH picks from: resolve vendor count instructions open scale drain order stream signal commands reports.
+RUNS ?= 5
 bench: all bench-peers $(BUILD)/benches/bench $(BUILD)/benches/faults
-	PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/benches':$$PATH $(BUILD)/benches/bench $(BENCH)
+	PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/benches':$$PATH benches/run $(RUNS) $(BUILD)/benches/bench $(BENCH)
 
 bench-arm:
 	+benches/run-arm
 
-bench-report: all
-	benches/report/run
+bench-report:
+	$(MAKE) bench BENCH=reports

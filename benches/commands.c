@@ -2,7 +2,7 @@
 #include "bench.h"
 #include <perfev.h>
 
-enum { ROUNDS = 7 };
+enum { ROUNDS = 3 };
 
 typedef struct {
     double wall_ns, cpu_ns, peak_mib;
@@ -28,7 +28,7 @@ static cost run(const char *tool, const char *arguments, int watches_memory) {
     pid_t pid = vfork();
     if (!pid) dup2(dup2(open("/dev/null", O_WRONLY), 1), 2), execvp(*argv, argv), _exit(127);
     // The peak that wait4 gives is at least this process's, from before the exec.
-    for (double mib; watches_memory && (mib = peak_mib(pid)); usleep(20000)) took.peak_mib = mib;
+    for (double mib; watches_memory && (mib = peak_mib(pid)); usleep(5000)) took.peak_mib = mib;
     CHECK(!waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOWAIT));
     took.wall_ns += now_ns();
     snprintf(path, sizeof path, "/proc/%d/schedstat", pid);
@@ -54,42 +54,75 @@ static double take_samples_in_file(void) {
     return (double)stats.samples;
 }
 
-static void compare_start(const char *arguments, int perf) {
-    double least[MAX_CONTENDERS] = {0};
-    for (int round = 0; round < ROUNDS; round++) {
-        keep_least(&least[OURS], run("perfev", arguments, 0).wall_ns), unlink("perf.data");
-        keep_least(&least[perf], run("perf", arguments, 0).wall_ns), unlink("perf.data");
-    }
-    put_row(arguments, "ms", least);
+static void compare_start(const char *arguments) {
+    series own = {0}, theirs = {0};
+    for (int round = 0; round < ROUNDS; round++)
+        note(&own, run("perfev", arguments, 0).wall_ns), unlink("perf.data");
+    note(&theirs, run("perf", arguments, 0).wall_ns), unlink("perf.data");
+    put_figures(arguments, "ms", &own, NULL, "perf", &theirs);
 }
 
 // perf leaves out what slows it, and records the same fields.
-static void compare_recording(int perf) {
-    enum { FAULTS = 2000000 };
-    double cpu[2][ROUNDS], medians[MAX_CONTENDERS] = {0}, peak[MAX_CONTENDERS] = {0},
-                           lost[MAX_CONTENDERS] = {0};
-    for (int round = 0; round < 2 * ROUNDS; round++) {
-        int is_perf = round % 2, who = is_perf ? perf : OURS;
+static void compare_recording(void) {
+    enum { FAULTS = 1000000 };
+    series cpu[2] = {0}, peak[2] = {0}, lost[2] = {0};
+    for (int is_perf = 0; is_perf < 2; is_perf++) {
         cost took = run(is_perf ? "perf record -B -N --no-bpf-event -T --sample-cpu --sample-identifier"
                                 : "perfev record",
-                        "-e faults:u -c 1 -m 128 -- taskset -c 1 faults 2000", 1);
+                        "-e faults:u -c 1 -m 128 -- taskset -c 1 faults 1000", 1);
         double samples = take_samples_in_file();
-        cpu[is_perf][round / 2] = took.cpu_ns / samples;
-        lost[who] += samples < FAULTS ? FAULTS - samples : 0;
-        keep_least(&peak[who], took.peak_mib);
+        note(&cpu[is_perf], took.cpu_ns / samples);
+        note(&lost[is_perf], samples < FAULTS ? FAULTS - samples : 0);
+        note(&peak[is_perf], took.peak_mib);
     }
-    medians[OURS] = median(cpu[0], ROUNDS), medians[perf] = median(cpu[1], ROUNDS);
-    put_row("record 2 million faults, CPU for each", "ns", medians);
-    put_row("  peak memory", "MiB", peak);
-    put_row("  samples lost in all rounds", "", lost);
+    put_figures("record a million faults, CPU for each", "ns", &cpu[0], NULL, "perf", &cpu[1]);
+    put_figures("  peak memory", "MiB", &peak[0], NULL, "perf", &peak[1]);
+    put_figures("  samples lost", "", &lost[0], NULL, "perf", &lost[1]);
 }
 
-void bench_commands(void) {
+static void compare_reading(const char *work, const char *own_command, const char *their_command) {
+    series cpu[2] = {0}, peak[2] = {0};
+    for (int is_perf = 0; is_perf < 2; is_perf++) {
+        cost took = is_perf ? run("perf", their_command, 1) : run("perfev", own_command, 1);
+        note(&cpu[is_perf], took.cpu_ns), note(&peak[is_perf], took.peak_mib);
+    }
+    put_figures(work, "ms", &cpu[0], NULL, "perf", &cpu[1]);
+    put_figures("  peak memory", "MiB", &peak[0], NULL, "perf", &peak[1]);
+}
+
+static void in_empty_folder(void (*work)(void)) {
     if (system("perf --version >/dev/null 2>&1")) return put_skipped("perf", "it is not installed");
     char folder[] = "/tmp/perfev-bench-XXXXXX";
     CHECK(mkdtemp(folder) && !chdir(folder) && !setenv("PERF_BUILDID_DIR", "/dev/null", 1));
-    compare_start("stat true", n_contenders - 1);
-    compare_start("record true", n_contenders - 1);
-    compare_recording(n_contenders - 1);
+    work();
     CHECK(!rmdir(folder));
+}
+
+static void start_and_record(void) {
+    compare_start("stat true");
+    compare_start("record true");
+    compare_recording();
+}
+
+static void record_and_read(void) {
+    run("perfev", "record -N -g -e faults:u -c 1 -m 1024 -- taskset -c 1 faults 1000", 0);
+    compare_reading("report, a million samples with chains", "report",
+                    "report --stdio --no-children -g none");
+    compare_reading("report with call trees", "report --children -g",
+                    "report --stdio --children --no-inline");
+    compare_reading("script", "script", "script --no-inline");
+    CHECK(!unlink("perf.data"));
+    run("perfev", "record -N --call-graph dwarf -e faults:u -c 4 -m 8192 -- taskset -c 1 faults 160", 0);
+    compare_reading("unwind and name 40,000 stacks, report", "report --children",
+                    "report --stdio --children -g none --no-inline");
+    compare_reading("unwind and name 40,000 stacks, script", "script", "script --no-inline");
+    CHECK(!unlink("perf.data"));
+}
+
+void bench_commands(void) {
+    in_empty_folder(start_and_record);
+}
+
+void bench_reports(void) {
+    in_empty_folder(record_and_read);
 }

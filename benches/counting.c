@@ -4,9 +4,9 @@
 
 void bench_count(void) {
     for (int members = 1; members <= GROUP; members += GROUP - 1) {
-        double reads[MAX_CONTENDERS] = {0}, switches[MAX_CONTENDERS] = {0};
+        series reads[MAX_CONTENDERS] = {0}, switches[MAX_CONTENDERS] = {0};
         // One is open at a time, as other events slow the kernel's switching.
-        for (int round = 0; round < 500; round++) EACH(who, open) {
+        for (int round = 0; round < 200; round++) EACH(who, open) {
                 const contender *self = contenders[who];
                 void *group = self->open(members, &(int){0}, 1);
                 self->enable(group, 1), fault(1);
@@ -24,24 +24,37 @@ void bench_count(void) {
 }
 
 // The counter itself tells how many instructions lie between two reads of it.
-void bench_user_read(void) {
-    const char *work = "read without a system call, instructions";
+static void count_empty_region(const char *work, const char *spec, uint32_t flags, series *bound) {
     perfev_monitor *monitor;
-    perfev_count counts[2];
-    if (perfev_open("instructions:u", &(perfev_opts){.size = sizeof(perfev_opts), .flags = PERFEV_USER_READ},
-                    &monitor) ||
-        !(perfev_events_get(perfev_get_events(monitor), 0)->flags & PERFEV_EVENT_USER_READ)) {
-        perfev_close(monitor);
-        return put_skipped(work, "this machine cannot; `make bench-arm` can");
-    }
-    double least[MAX_CONTENDERS] = {0};
+    if (perfev_open(spec, &(perfev_opts){.size = sizeof(perfev_opts), .flags = flags}, &monitor))
+        return put_skipped(work, "this machine has no PMU; `make bench-arm` has one");
+    if (flags && !(perfev_events_get(perfev_get_events(monitor), 0)->flags & PERFEV_EVENT_USER_READ))
+        return perfev_close(monitor), put_skipped(work, "this kernel allows no such read");
+    series counted = {0};
     CHECK(!perfev_enable(monitor));
     for (int round = 0; round < 100; round++) {
-        int rows = perfev_read(monitor, PERFEV_TOTAL, &counts[0], 1) +
-                   perfev_read(monitor, PERFEV_TOTAL, &counts[1], 1);
-        CHECK(rows == 2);
-        keep_least(&least[OURS], llabs((long long)(counts[1].value - counts[0].value)));
+        perfev_count before[GROUP], after[GROUP];
+        int rows = perfev_read(monitor, PERFEV_TOTAL, before, GROUP);
+        int later_rows = perfev_read(monitor, PERFEV_TOTAL, after, GROUP);
+        CHECK(rows > 0 && later_rows == rows);
+        note(&counted, (double)(after->value - before->value));
     }
-    put_row(work, "", least);
     perfev_close(monitor);
+    put_figures(work, "", &counted, bound, "", NULL);
+}
+
+void bench_instructions(void) {
+    struct perf_event_attr attr = counting_attr(0);
+    attr.type = PERF_TYPE_HARDWARE, attr.config = PERF_COUNT_HW_INSTRUCTIONS, attr.disabled = 0;
+    int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+    series bound = {0};
+    for (int round = 0; fd >= 0 && round < 100; round++) {
+        uint64_t before[3], after[3];
+        CHECK(read(fd, before, sizeof before) + read(fd, after, sizeof after) == 2 * sizeof after);
+        note(&bound, (double)(*after - *before));
+    }
+    close(fd);
+    count_empty_region("instructions in an empty region, one counter", "instructions:u", 0, &bound);
+    count_empty_region("  a group of 2", "{instructions,cycles}:u", 0, &bound);
+    count_empty_region("  one counter, without a system call", "instructions:u", PERFEV_USER_READ, NULL);
 }

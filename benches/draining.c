@@ -1,4 +1,5 @@
-// Draining full rings. The same page faults fill every contender's, so all must reach the same checksum.
+// Draining full rings. What a drain costs is mostly where its records are: in which cache, and on which CPU.
+// So the contenders take turns, and each gets the same page faults into new rings, and drains them at once.
 #include "bench.h"
 #include <perfev.h>
 
@@ -31,52 +32,66 @@ static const contender *entry(int who) {
                                                                : NULL;
 }
 
-static void shuffle(int *order) {
-    for (int i = 0; i < ENTRIES; i++) {
-        int other = rand() % (i + 1);
-        order[i] = i, order[i] = order[other], order[other] = i;
-    }
-}
-
-static void drain_each(void *const *rings, int decodes, double *best) {
-    sink sinks[ENTRIES] = {0};
-    int order[ENTRIES];
-    shuffle(order);
-    CHECK(!perfev_flush(rings[ORDERED]));
-    for (int turn = 0; turn < ENTRIES; turn++) {
-        int who = order[turn];
-        if (!entry(who)) continue;
-        if (decodes && entry(who)->drain_decoded)
-            TIME(best[who], sinks[who].samples,
-                 entry(who)->drain_decoded(rings[who], on_sample, &sinks[who]));
-        else
-            TIME(*(decodes ? &(double){0} : &best[who]), sinks[who].samples,
-                 entry(who)->drain_raw(rings[who], on_raw, &sinks[who]));
-    }
-    for (int who = 0; who < ENTRIES; who++)
-        if (entry(who) && (!decodes || entry(who)->drain_decoded))
-            CHECK(sinks[who].samples && !memcmp(&sinks[who], &sinks[LIMIT], sizeof(sink)));
-}
-
-// New rings in a new order each time, as their place in memory matters as much as the code.
-static void run_rounds(int format, size_t record_bytes, double best[2][ENTRIES]) {
-    void *rings[ENTRIES];
-    int order[ENTRIES];
-    shuffle(order);
-    for (int turn = 0; turn < ENTRIES; turn++)
-        if (entry(order[turn]))
-            CHECK((rings[order[turn]] = entry(order[turn])
-                                            ->open_rings(&(sampling){.format = format,
-                                                                     .is_ordered = order[turn] == ORDERED})));
-    prctl(PR_TASK_PERF_EVENTS_DISABLE);
-    for (int who = 0; who < ENTRIES; who++)
-        if (entry(who)) entry(who)->drain_raw(rings[who], on_raw, &(sink){0});
+// Returns what the callbacks added up.
+static sink take_turn(int who, int format, size_t faults, unsigned seed, series times[2][ENTRIES]) {
+    const contender *self = entry(who);
+    void *rings = self->open_rings(
+        &(sampling){.format = format, .is_ordered = who == ORDERED, .ring_bytes = RING_BYTES});
+    CHECK(rings && !prctl(PR_TASK_PERF_EVENTS_DISABLE));
+    sink total = {0};
+    srand(seed);
+    // The first two rounds map the rings' pages, and are not timed.
     for (int round = 0; round < 6; round++) {
-        fill_rings(RING_BYTES / record_bytes * 9 / 10);
-        drain_each(rings, round % 2, best[round % 2]);
+        int decodes = round % 2 && self->drain_decoded;
+        sink to = {0};
+        fill_rings(faults);
+        TIME(*(round < 2 || decodes != round % 2 ? &(series){0} : &times[decodes][who]), to.samples,
+             if (who == ORDERED) CHECK(!perfev_flush(rings));
+             decodes ? self->drain_decoded(rings, on_sample, &to) : self->drain_raw(rings, on_raw, &to));
+        if (round >= 2 && round % 2 == 0) total.samples += to.samples, total.sum += to.sum;
+        if (round >= 2) CHECK(to.samples == CPUS * faults && !to.lost);
     }
-    for (int who = 0; who < ENTRIES; who++)
-        if (entry(who)) entry(who)->close_rings(rings[who]);
+    self->close_rings(rings);
+    return total;
+}
+
+static int count_in_span(void *count, const void *bytes, size_t len) {
+    for (const char *at = bytes; at < (const char *)bytes + len; at += ((struct perf_event_header *)at)->size)
+        *(uint64_t *)count += ((struct perf_event_header *)at)->type == PERF_RECORD_SAMPLE;
+    return 0;
+}
+
+static int count_record(void *count, const perfev_record *record) {
+    return *(uint64_t *)count += record->type == PERFEV_RECORD_SAMPLE, 0;
+}
+
+static void count_sample(sink *to, const sample *decoded) {
+    (void)decoded, to->samples++;
+}
+
+// With a callback that does next to nothing, all that is left is the library's own cost.
+static void drain_into_a_counter(void) {
+    enum { SAMPLES = 24000 };
+    static series times[2][MAX_CONTENDERS];
+    for (int turn = 0; turn < 120; turn++) {
+        int who = turn % 2, decodes = turn / 2 % 2;
+        void *rings =
+            contenders[who]->open_rings(&(sampling){.is_ordered = decodes, .ring_bytes = 4 * RING_BYTES});
+        CHECK(!prctl(PR_TASK_PERF_EVENTS_DISABLE));
+        for (int round = 0; round < 3; round++) {
+            sink to = {0};
+            fill_rings(SAMPLES / CPUS);
+            TIME(*(round ? &times[decodes][who] : &(series){0}), SAMPLES,
+                 if (who == LIMIT) decodes ? limit.drain_decoded(rings, count_sample, &to)
+                                           : drain_spans(rings, count_in_span, &to.samples);
+                 else perfev_flush(rings), decodes ? perfev_drain(rings, 0, count_record, &to.samples)
+                                                   : perfev_drain_raw(rings, 0, count_in_span, &to.samples));
+            CHECK(!round || to.samples == SAMPLES);
+        }
+        contenders[who]->close_rings(rings);
+    }
+    put_row("drain 24,000 into a counter, raw", "ns", times[0]);
+    put_row("  decoded, in time order", "ns", times[1]);
 }
 
 void bench_drain(void) {
@@ -87,12 +102,21 @@ void bench_drain(void) {
                    [CALL_CHAIN] = {"drain call chains, raw", 320},
                    [STACK] = {"drain 8 KiB stacks, raw", 8600}};
     for (int format = 0; format < LENGTH(FORMATS); format++) {
-        double best[2][ENTRIES] = {0};
-        for (int set = 0; set < (format == PLAIN ? 20 : 100); set++)
-            run_rounds(format, FORMATS[format].bytes, best);
-        put_row(FORMATS[format].name, "ns", best[0]);
-        put_row("  decoded, unordered", "ns", best[1]);
-        best[1][OURS] = best[1][ORDERED];
-        put_row("  decoded, in time order (the others do not sort)", "ns", best[1]);
+        static series times[2][ENTRIES];
+        memset(times, 0, sizeof times);
+        for (unsigned seed = 1; seed <= (format == PLAIN ? 8u : 40u); seed++) {
+            sink expected = {0};
+            for (int who = 0; who < ENTRIES; who++) {
+                if (!entry(who)) continue;
+                sink total = take_turn(who, format, RING_BYTES / FORMATS[format].bytes * 9 / 10, seed, times);
+                if (who == LIMIT) expected = total;
+                CHECK(!memcmp(&total, &expected, sizeof total));
+            }
+        }
+        put_row(FORMATS[format].name, "ns", times[0]);
+        put_row("  decoded, unordered", "ns", times[1]);
+        times[1][OURS] = times[1][ORDERED];
+        put_row("  decoded, in time order", "ns", times[1]);
     }
+    drain_into_a_counter();
 }

@@ -1,7 +1,7 @@
 // The limit: only the system calls that nobody can avoid, and no check of bounds.
 #include "bench.h"
 
-static int open_event(struct perf_event_attr *attr, int tid, int cpu, int leader) {
+int open_event(struct perf_event_attr *attr, int tid, int cpu, int leader) {
     int fd = (int)syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
     CHECK(fd >= 0);
     return fd;
@@ -87,6 +87,7 @@ struct perf_event_attr sampling_attr(const sampling *what) {
 
 typedef struct {
     uint64_t fields;
+    size_t bytes;
     struct pollfd fds[CPUS];
     struct perf_event_mmap_page *controls[CPUS];
 } rings;
@@ -94,11 +95,11 @@ typedef struct {
 static void *open_rings(const sampling *what) {
     rings *self = malloc(sizeof *self);
     struct perf_event_attr attr = sampling_attr(what);
-    self->fields = attr.sample_type;
+    self->fields = attr.sample_type, self->bytes = what->ring_bytes;
     for (int cpu = 0; cpu < CPUS; cpu++) {
         self->fds[cpu] = (struct pollfd){.fd = open_event(&attr, what->tid, cpu, -1), .events = POLLIN};
         self->controls[cpu] =
-            mmap(NULL, page_bytes + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, self->fds[cpu].fd, 0);
+            mmap(NULL, page_bytes + self->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, self->fds[cpu].fd, 0);
         CHECK(self->controls[cpu] != MAP_FAILED);
     }
     return self;
@@ -131,13 +132,15 @@ static inline __attribute__((always_inline)) void walk(rings *self, raw_fn *raw,
         struct perf_event_mmap_page *control = self->controls[cpu];
         const char *data = (const char *)control + page_bytes;
         uint64_t tail = control->data_tail, head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE),
-                 fields = self->fields;
+                 fields = self->fields, bytes = self->bytes;
         while (tail < head) {
-            size_t at = tail % RING_BYTES;
+            size_t at = tail & (bytes - 1);
             const struct perf_event_header *header = (const void *)(data + at);
             tail += header->size;
-            if (at + header->size > RING_BYTES) {
-                memcpy(mempcpy(scratch, header, RING_BYTES - at), data, at + header->size - RING_BYTES);
+            // Where sizes vary, no header can be loaded before the last one has come from memory.
+            for (int line = 0; fields & PERF_SAMPLE_CALLCHAIN && line < 4; line++) __builtin_prefetch(data + at + 2048 + 64 * line);
+            if (at + header->size > bytes) {
+                memcpy(mempcpy(scratch, header, bytes - at), data, at + header->size - bytes);
                 header = (const void *)scratch;
             }
             const uint64_t *body = (const uint64_t *)(header + 1);
@@ -158,6 +161,16 @@ static void drain_decoded(void *self, sample_fn *each, sink *to) {
     walk(self, NULL, each, 1, to);
 }
 
+void drain_spans(void *opened, int (*each)(void *context, const void *bytes, size_t len), void *context) {
+    for (int cpu = 0; cpu < CPUS; cpu++) {
+        struct perf_event_mmap_page *control = ((rings *)opened)->controls[cpu];
+        uint64_t tail = control->data_tail, head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+        CHECK(head <= control->data_size);
+        each(context, (const char *)control + page_bytes + tail, head - tail);
+        __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+    }
+}
+
 static void consume(void *opened, sample_fn *each, sink *to) {
     rings *self = opened;
     do poll(self->fds, CPUS, -1), drain_decoded(self, each, to);
@@ -167,7 +180,7 @@ static void consume(void *opened, sample_fn *each, sink *to) {
 static void close_rings(void *opened) {
     rings *self = opened;
     for (int cpu = 0; cpu < CPUS; cpu++)
-        munmap(self->controls[cpu], page_bytes + RING_BYTES), close(self->fds[cpu].fd);
+        munmap(self->controls[cpu], page_bytes + self->bytes), close(self->fds[cpu].fd);
     free(self);
 }
 

@@ -1,4 +1,6 @@
 // usage: bench [PART...]
+// One run. It prints a line for each row, with tabs between: the work, the unit, our figure, the limit's, the
+// best peer's, and that peer's name. benches/run sums up several.
 #include "bench.h"
 #include <dlfcn.h>
 #include <perfev.h>
@@ -18,8 +20,9 @@ double now_ns(void) {
     return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
-void keep_least(double *best, double value) {
-    if (!*best || value < *best) *best = value;
+void note(series *to, double value) {
+    CHECK(to->count < LENGTH(to->values));
+    to->values[to->count++] = value;
 }
 
 static int by_value(const void *left, const void *right) {
@@ -27,26 +30,33 @@ static int by_value(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-double median(double *values, int count) {
-    qsort(values, count, sizeof *values, by_value);
-    return values[count / 2];
+static double median(series *of) {
+    qsort(of->values, of->count, sizeof *of->values, by_value);
+    return of->values[of->count / 2];
 }
 
-void put_row(const char *work, const char *unit, const double *values) {
-    double best_peer = 0, scale = !strcmp(unit, "us") ? 1e3 : !strcmp(unit, "ms") ? 1e6 : 1;
+static void put_median(series *of, const char *unit) {
+    double scale = !strcmp(unit, "us") ? 1e3 : !strcmp(unit, "ms") ? 1e6 : 1;
+    of && of->count ? printf("\t%g", median(of) / scale) : printf("\t");
+}
+
+void put_figures(const char *work, const char *unit, series *own, series *bound, const char *peer,
+                 series *theirs) {
+    printf("%s\t%s", work, unit);
+    put_median(own, unit), put_median(bound, unit), put_median(theirs, unit);
+    printf("\t%s\n", peer);
+}
+
+void put_row(const char *work, const char *unit, series *each) {
+    int best = 0;
     for (int who = OURS + 1; who < n_contenders; who++)
-        if (values[who]) keep_least(&best_peer, values[who]);
-    printf("%-52s %9.1f %-3s", work, values[OURS] / scale, unit);
-    values[LIMIT] ? printf(" %6.2f", values[OURS] / values[LIMIT]) : printf("%7s", "");
-    best_peer ? printf(" %6.*f ", values[OURS] < best_peer / 100 ? 3 : 2, values[OURS] / best_peer)
-              : printf("%8s", "");
-    for (int who = 0; who < n_contenders; who++)
-        if (who != OURS && values[who]) printf(" %s %.1f", contenders[who]->name, values[who] / scale);
-    putchar('\n');
+        if (each[who].count && (!best || median(&each[who]) < median(&each[best]))) best = who;
+    put_figures(work, unit, &each[OURS], &each[LIMIT], best ? contenders[best]->name : "",
+                best ? &each[best] : NULL);
 }
 
 void put_skipped(const char *work, const char *why) {
-    printf("%-52s skipped: %s\n", work, why);
+    printf("%s\tskipped: %s\n", work, why);
 }
 
 // The program's own folder is on the search path.
@@ -60,13 +70,16 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } PARTS[] = {{"resolve", bench_resolve}, {"count", bench_count},   {"user-read", bench_user_read},
-                 {"open", bench_open},       {"scale", bench_scale},   {"drain", bench_drain},
-                 {"order", bench_order},     {"stream", bench_stream}, {"commands", bench_commands}};
-    static const contender PERF = {.name = "perf"};
+    } PARTS[] = {{"resolve", bench_resolve},   {"vendor", bench_vendor},
+                 {"count", bench_count},       {"instructions", bench_instructions},
+                 {"open", bench_open},         {"scale", bench_scale},
+                 {"drain", bench_drain},       {"order", bench_order},
+                 {"stream", bench_stream},     {"signal", bench_signal},
+                 {"commands", bench_commands}, {"reports", bench_reports}};
     unsigned wanted = argc == 1 ? ~0u : 0;
     for (int i = 1, part; i < argc; i++) {
-        for (part = 0; part < LENGTH(PARTS) && strcmp(argv[i], PARTS[part].name);) part++;
+        const char *name = strcmp(argv[i], "user-read") ? argv[i] : "instructions";
+        for (part = 0; part < LENGTH(PARTS) && strcmp(name, PARTS[part].name);) part++;
         if (part == LENGTH(PARTS)) return fprintf(stderr, "bench: there is no part named %s\n", argv[i]), 2;
         wanted |= 1u << part;
     }
@@ -80,8 +93,6 @@ int main(int argc, char **argv) {
     add_peer("papi-peer.so", "papi", "pkg-config does not know it");
     add_peer("crates-peer.so", "perf_event2", "the crates are not built");
     add_peer("crates-peer.so", "perf_event_open_crate", "the crates are not built");
-    contenders[n_contenders++] = &PERF;
-    printf("%-52s %13s %6s %6s\n", "", "libperfev", "/limit", "/peer");
     for (int part = 0; part < LENGTH(PARTS); part++)
         if (wanted >> part & 1) PARTS[part].run();
     return 0;

@@ -5,7 +5,7 @@
 #include <perfev.h>
 #include <stdarg.h>
 
-enum { MAX_RINGS = 256, RECORDS = 65536, BYTES = 4 << 20 };
+enum { MAX_RINGS = 256, RECORDS = 65536, BYTES = 8 << 20 };
 #define EXHAUSTED UINT64_MAX
 
 typedef struct {
@@ -147,25 +147,26 @@ void bench_order(void) {
     static const int RINGS[] = {8, 64, 256};
     for (int burst = 1; burst <= 64; burst *= 64)
         for (int i = 0; i < LENGTH(RINGS); i++) {
-            double best[MAX_CONTENDERS] = {0}, checking = 0;
-            for (int set = 0; set < 6; set++) {
+            series times[MAX_CONTENDERS] = {0}, checked = {0};
+            for (int set = 0; set < 3; set++) {
                 perfev_monitor *monitor = open_fake(RINGS[i]);
-                for (uint64_t round = 0, time = 0; round < 6; round++) {
+                // Whoever comes second finds the records in the cache, so only the first is timed.
+                for (uint64_t round = 0, time = 0; round < 9; round++) {
                     uint64_t expected = fill(&time, burst), sums[2] = {0};
                     CHECK(!perfev_flush(monitor));
-                    if (round % 3 == 2) TIME(checking, RECORDS, check_order());
-                    if (round % 2) TIME(best[LIMIT], RECORDS, merge(&sums[LIMIT]));
-                    TIME(best[OURS], RECORDS, perfev_drain(monitor, 0, on_record, &sums[OURS]));
-                    if (round % 2 == 0) TIME(best[LIMIT], RECORDS, merge(&sums[LIMIT]));
-                    CHECK(sums[LIMIT] == expected && sums[OURS] == expected);
+                    if (round % 3 == 1) TIME(times[LIMIT], RECORDS, merge(&sums[LIMIT]));
+                    if (round % 3 == 2) TIME(checked, RECORDS, check_order(), merge(&sums[LIMIT]));
+                    TIME(*(round % 3 || !round ? &(series){0} : &times[OURS]), RECORDS,
+                         perfev_drain(monitor, 0, on_record, &sums[OURS]));
+                    CHECK((round % 3 == 0 || sums[LIMIT] == expected) && sums[OURS] == expected);
                 }
                 perfev_close(monitor);
             }
             char work[64];
             snprintf(work, sizeof work, "order %d rings, %s", RINGS[i],
                      burst == 1 ? "at random" : "in bursts of 64");
-            put_row(work, "ns", best);
-            best[LIMIT] += checking;
-            put_row("  if the limit first checks each ring's order", "ns", best);
+            put_row(work, "ns", times);
+            times[LIMIT] = checked;
+            put_row("  if the limit first checks each ring's order", "ns", times);
         }
 }

@@ -6,7 +6,7 @@
 static void *open_group(int members, const int *tids, int n_tids) {
     perfev_monitor *monitor;
     perfev_opts opts = {.size = sizeof opts, .n_pids = n_tids, .pids = tids};
-    CHECK(!perfev_open(members == 1 ? "faults:u" : "{faults,cs,migrations,minor-faults}:u", &opts, &monitor));
+    CHECK(!perfev_open(members == 1 ? "faults:u" : GROUP_SPEC, &opts, &monitor));
     return monitor;
 }
 
@@ -45,7 +45,7 @@ static void *open_rings(const sampling *what) {
                         .sample = FIELDS[what->format],
                         .period = 1,
                         .regs_user = what->format == STACK ? REGS_MASK : 0,
-                        .ring_bytes = RING_BYTES,
+                        .ring_bytes = what->ring_bytes,
                         .n_pids = 1,
                         .pids = &what->tid,
                         .cpus = "0-1"};

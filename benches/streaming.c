@@ -1,7 +1,7 @@
 // End to end: a consumer on CPU 0 sleeps and drains while a target on CPU 1 makes samples as fast as it can.
 #include "bench.h"
 
-enum { SAMPLES = 2000000, ROUNDS = 7 };
+enum { SAMPLES = 500000, ROUNDS = 3 };
 
 static double cpu_ns(void) {
     struct timespec now;
@@ -34,21 +34,21 @@ static double stream(const contender *self, sampling what, double *lost) {
 }
 
 static void compare(const char *work, sampling what) {
-    double times[MAX_CONTENDERS][ROUNDS], ordered[ROUNDS], medians[MAX_CONTENDERS] = {0},
-                                                           lost[MAX_CONTENDERS] = {0};
-    double ordered_lost[MAX_CONTENDERS] = {0};
+    series times[MAX_CONTENDERS] = {0}, ordered = {0}, losses[MAX_CONTENDERS] = {0};
+    double lost[MAX_CONTENDERS] = {0}, ordered_lost = 0;
+    what.ring_bytes = RING_BYTES;
     for (int round = 0; round < ROUNDS; round++) {
         what.is_ordered = 0;
-        EACH(who, consume) times[who][round] = stream(contenders[who], what, &lost[who]);
+        EACH(who, consume) note(&times[who], stream(contenders[who], what, &lost[who]));
         what.is_ordered = 1;
-        ordered[round] = stream(&ours, what, &ordered_lost[OURS]);
+        note(&ordered, stream(&ours, what, &ordered_lost));
     }
-    EACH(who, consume) medians[who] = median(times[who], ROUNDS);
-    put_row(work, "ns", medians);
-    medians[OURS] = median(ordered, ROUNDS);
-    put_row("  in time order (the others do not sort)", "ns", medians);
-    put_row("  samples lost in all rounds", "", lost);
-    put_row("  the same, in time order", "", ordered_lost);
+    EACH(who, consume) note(&losses[who], lost[who]);
+    put_row(work, "ns", times);
+    put_row("  samples lost of 1.5 million", "", losses);
+    times[OURS] = ordered, losses[OURS].values[0] = ordered_lost;
+    put_row("  in time order", "ns", times);
+    put_row("  samples lost in time order", "", losses);
 }
 
 void bench_stream(void) {

@@ -98,7 +98,13 @@ typedef struct {
     size_t len, room;
 } buffer;
 
-void add_bytes(buffer *self, const char *bytes, size_t len);
+// Inline, as most calls add a character or two.
+static inline void add_bytes(buffer *self, const char *bytes, size_t len) {
+    if (!self->bytes || self->room - self->len < len)
+        self->bytes = resized(self->bytes, self->room = 2 * (self->len + len), 1);
+    memcpy(self->bytes + self->len, bytes, len);
+    self->len += len;
+}
 static inline void add_string(buffer *self, const char *text) {
     add_bytes(self, text, strlen(text));
 }

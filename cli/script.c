@@ -75,6 +75,8 @@ int script_main(int argc, char **argv) {
     };
     script self = {.fields = {ALWAYS | FIELD_PERIOD, ALWAYS | FIELD_PERIOD, ALWAYS | FIELD_TRACE},
                    .max_frames = INT32_MAX};
+    static char output_buffer[1 << 16];
+    if (!isatty(STDOUT_FILENO)) setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     replay source = {.show = show_record, .context = &self};
     for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) {
         switch (option) {

@@ -3,20 +3,14 @@
 
 enum { STRAY_BYTE = -1 };
 
-void add_bytes(buffer *self, const char *bytes, size_t len) {
-    if (!self->bytes || self->room - self->len < len)
-        self->bytes = resized(self->bytes, self->room = 2 * (self->len + len), 1);
-    memcpy(self->bytes + self->len, bytes, len);
-    self->len += len;
-}
-
 void add_number(buffer *self, uint64_t number, unsigned base, size_t width, char fill) {
     char digits[32], *end = digits + sizeof digits, *start = end;
+    memset(digits, fill, sizeof digits);
     do {
         *--start = "0123456789abcdef"[base == 16 ? number % 16 : number % 10];
         number = base == 16 ? number / 16 : number / 10;
     } while (number);
-    while ((size_t)(end - start) < width) *--start = fill;
+    if ((size_t)(end - start) < width) start = end - width;
     add_bytes(self, start, end - start);
 }
 
@@ -48,8 +42,22 @@ static bool is_printable(int32_t code) {
            (code >= 0xa0 && (code < 0x2028 || code > 0x202e) && (code < 0x2066 || code > 0x2069));
 }
 
+// How many bytes at the start need no escape, as far as whole words tell. Nearly all text is so.
+static size_t plain_words(const char *text, size_t len) {
+    const uint64_t ONES = UINT64_MAX / 255;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof word <= len; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        // A byte's top bit gets set if it is below a blank, above a tilde, or a backslash.
+        if ((word | (word - ONES * ' ') | (word + ONES) | ((word ^ ONES * '\\') - ONES)) & ONES * 0x80) break;
+    }
+    return at;
+}
+
 int add_text(buffer *self, const char *text) {
-    int columns = 0;
+    int columns = (int)plain_words(text, strlen(text));
+    add_bytes(self, text, columns);
+    text += columns;
     for (int len; *text; text += len) {
         for (len = 0; text[len] >= ' ' && text[len] < 0x7f && text[len] != '\\';) len++;
         // A name's own "\x" must not read as an escape.

@@ -1,7 +1,7 @@
 //! The exports that read counts.
 //!
 //! A read is the one call whose own cost is a benchmark harness's measuring error. So it has three levels: a
-//! single counter that needs no system call, a small group that needs no lock, and everything else.
+//! single counter, a small group that needs no lock, and everything else.
 
 use crate::arguments::{is_array, room};
 use crate::boundary::count;
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn perfev_read(
             let is_done = try_fast_path(
                 &pinned,
                 #[inline(always)]
-                |fast_path| fast_path.read_one_in_user_space(row),
+                |fast_path| fast_path.read_one(row),
             );
             if !is_done {
                 return read_group(monitor, pinned, out, cap);

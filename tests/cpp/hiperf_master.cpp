@@ -169,7 +169,7 @@ void hongmeng_gets_its_field_and_a_trace_its_thread() {
 }
 
 void later_names_are_known() {
-    CHECK(TYPE_CONFIGS.at(PERF_TYPE_RAW).size() == 151 &&
+    CHECK(TYPE_CONFIGS.at(PERF_TYPE_RAW).size() == 150 &&
           PerfEvents::GetStaticConfigName(PERF_TYPE_RAW, 0xabc) == "0xabc");
     // The library has its own list of them.
     for (const auto &[config, name] : TYPE_CONFIGS.at(PERF_TYPE_RAW)) {

@@ -63,7 +63,7 @@ pub use kernel::{Helper, Ioctl, PidCpu};
 pub use mount::mount_detached;
 pub use open_fn::{OpenFn, OpenRequest};
 pub use overwrite_ring::OverwriteRing;
-pub use prefetch::{prefetch, prefetch_after};
+pub use prefetch::{prefetch, prefetch_after, prefetch_ahead};
 pub use ring::Ring;
 pub use spawn::Program;
 pub use thread::{is_this_thread, spawn_thread, thread_token};

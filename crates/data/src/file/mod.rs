@@ -11,6 +11,7 @@ mod errors;
 mod features;
 mod format;
 mod header;
+mod held;
 mod source;
 mod tracing;
 

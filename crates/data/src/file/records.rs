@@ -1,14 +1,14 @@
 //! The data section, one whole record at a time, with compression undone.
 
 use super::bytes::Bytes;
-use super::errors::{too_large, truncated};
+use super::errors::truncated;
 use super::format::{RECORD_HEADER_BYTES, record_len, tool};
 use super::input::{Input, NO_LIMIT, Supply, Window};
 use super::zstd::Decompressor;
 use crate::record::synthesize::push_bytes;
 use crate::record::words::{FINISHED_ROUND, kind, malformed};
 use perfev_core::abi::PERFEV_RECORD_FINISHED_ROUND;
-use perfev_core::error::Result;
+use perfev_core::error::{Error, Result};
 use perfev_core::memory::reserve;
 use perfev_sys::Deadline;
 use std::collections::VecDeque;
@@ -34,7 +34,9 @@ fn copy_record(bytes: &[u8], words: &mut Vec<u64>) -> Result<Copied> {
     let Some(record) = bytes.get(..len) else { return Ok(Copied::Partial { needed: len }) };
     words.clear();
     reserve(words, len / 8 + 1, "a record")?;
-    push_bytes(words, record, false);
+    let (whole, rest) = record.as_chunks();
+    words.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
+    push_bytes(words, rest, false);
     Ok(Copied::Whole { len })
 }
 
@@ -76,7 +78,9 @@ impl CompressedRecords {
                 }
                 // perf compresses only the kernel's records, which have no payload.
                 Copied::Partial { needed } if needed > MAX_COMPRESSED_RECORD_BYTES => {
-                    return Err(too_large("a compressed record", needed as u64));
+                    return Err(Error::limit(format!(
+                        "a compressed record claims {needed} bytes, and the limit is {MAX_COMPRESSED_RECORD_BYTES}"
+                    )));
                 }
                 Copied::Partial { .. } => {}
             }

@@ -4,10 +4,10 @@
 //! previous round, but is rarely older than those of the round before that. So the end of a round releases
 //! what is no newer than the newest record of two rounds earlier.
 
-use crate::record::words;
+use super::held::{HeldRecords, Place};
 use crate::sink::Flow;
 use perfev_core::error::Result;
-use perfev_core::memory::{self, reserve};
+use perfev_core::memory;
 
 /// When more words than this are held, the older half of the records is released, in order or not.
 const MAX_HELD_WORDS: usize = 32 << 20;
@@ -17,8 +17,8 @@ const WHAT: &str = "the records being sorted";
 #[derive(Clone, Copy)]
 struct Entry {
     time: u64,
-    /// Where it starts in `Sorter::words`. Among records of one time, this is the order of arrival.
-    at: usize,
+    /// Among records of one time, this is the order of arrival.
+    place: Place,
 }
 
 /// Holds copies of records until they are due.
@@ -26,12 +26,7 @@ struct Entry {
 pub struct Sorter {
     /// If set, a lower limit than the usual one on the words that are held.
     pub held_limit: Option<usize>,
-    /// The records, end to end.
-    words: Vec<u64>,
-    /// How many of those words belong to records that have been delivered.
-    delivered_words: usize,
-    /// What [`Sorter::compact`] copies into. It is kept for its capacity.
-    spare: Vec<u64>,
+    records: HeldRecords,
     /// Those before `next` have been delivered, and those from there up to `due` are due.
     entries: Vec<Entry>,
     next: usize,
@@ -46,11 +41,11 @@ impl Sorter {
     /// Holds a copy of a record.
     #[inline]
     pub fn push(&mut self, time: u64, record: &[u64]) -> Result<()> {
-        reserve(&mut self.words, record.len(), WHAT)?;
-        memory::push(&mut self.entries, Entry { time, at: self.words.len() }, WHAT)?;
-        self.words.extend_from_slice(record);
+        memory::reserve(&mut self.entries, 1, WHAT)?;
+        self.entries.push(Entry { time, place: self.records.add(record)? });
         self.newest = self.newest.max(time);
-        if self.words.len() > self.held_limit.unwrap_or(MAX_HELD_WORDS).min(MAX_HELD_WORDS) && !self.has_due()
+        if self.records.words() > self.held_limit.unwrap_or(MAX_HELD_WORDS).min(MAX_HELD_WORDS)
+            && !self.has_due()
         {
             self.sort();
             self.due = self.next + (self.entries.len() - self.next).div_ceil(2);
@@ -78,7 +73,7 @@ impl Sorter {
     /// A stable sort would allocate, and could not report that memory has run out.
     fn sort(&mut self) {
         self.entries[self.next..]
-            .sort_unstable_by_key(|entry| u128::from(entry.time) << 64 | entry.at as u128);
+            .sort_unstable_by_key(|entry| u128::from(entry.time) << 64 | u128::from(entry.place.0));
     }
 
     /// Whether a record can be delivered.
@@ -90,31 +85,12 @@ impl Sorter {
     /// Gives `sink` the time and the words of the next record that is due.
     #[inline]
     pub fn deliver_one(&mut self, sink: impl FnOnce(u64, &[u64]) -> Flow) -> Flow {
-        let Entry { time, at } = self.entries[self.next];
-        let record = words::first(&self.words[at..]);
+        let Entry { time, place } = self.entries[self.next];
         self.next += 1;
-        self.delivered_words += record.len();
-        let flow = sink(time, record);
         if !self.has_due() {
-            self.compact()?;
+            self.entries.drain(..self.next);
+            (self.next, self.due) = (0, 0);
         }
-        flow
-    }
-
-    /// Drops the records that have been delivered. If that fails, nothing has changed.
-    fn compact(&mut self) -> Result<()> {
-        self.spare.clear();
-        reserve(&mut self.spare, self.words.len() - self.delivered_words, WHAT)?;
-        self.entries.drain(..self.next);
-        self.next = 0;
-        self.due = 0;
-        self.delivered_words = 0;
-        for entry in &mut self.entries {
-            let record = words::first(&self.words[entry.at..]);
-            entry.at = self.spare.len();
-            self.spare.extend_from_slice(record);
-        }
-        std::mem::swap(&mut self.words, &mut self.spare);
-        Ok(())
+        self.records.take(place, |record| sink(time, record))
     }
 }

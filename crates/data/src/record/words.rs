@@ -73,7 +73,7 @@ pub fn whole(words: &[u64]) -> Option<&[u64]> {
 /// Measures the whole samples that `words` starts with, and returns their length in words and their number.
 ///
 /// It stops after a few hundred, so that they are still in the cache when the caller reads them. `prefetch` gets
-/// the address and the length of each sample that is not skipped as part of a run of equal headers.
+/// the address of each sample that is looked at alone and of each group of four, and a sample's length.
 #[inline(always)]
 pub fn leading_samples(words: &[u64], prefetch: impl Fn(*const u64, usize)) -> (usize, usize) {
     const ENOUGH: usize = 256;
@@ -96,6 +96,7 @@ pub fn leading_samples(words: &[u64], prefetch: impl Fn(*const u64, usize)) -> (
             if (four[0] ^ head) | (four[len] ^ head) | (four[2 * len] ^ head) | (four[3 * len] ^ head) != 0 {
                 break;
             }
+            prefetch(four.as_ptr(), len);
             at += 4 * len;
             count += 4;
         }

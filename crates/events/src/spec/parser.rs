@@ -303,7 +303,8 @@ impl<'a> Parser<'a> {
         let mut by_offset = *self;
         match (by_offset.path_and_offset(is_retprobe), named) {
             // In "uprobe:/a:f,uprobe:/b:0x10", the number is another event's.
-            (Some(probe), named) if named.is_none() || !probe.target.contains(',') => {
+            // But a file may have such a name.
+            (Some(probe), named) if named.is_none() || !probe.target.contains(',') || std::path::Path::new(probe.target).exists() => {
                 *self = by_offset;
                 Ok(Head::Probe(probe))
             }

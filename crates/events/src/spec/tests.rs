@@ -78,7 +78,7 @@ fn every_form_prints_in_its_plain_spelling() {
         ("mem:4096/8:w/period=5/u", "mem:0x1000/8:w/period=5/u"),
         ("kretprobe:vfs_read+4:k", "kretprobe:vfs_read+0x4:k"),
         ("kprobe:0xffff0000", "kprobe:0xffff0000"),
-        ("uprobe:/a b/c:d,e:16/name=x/", "uprobe:/a b/c:d,e:0x10/name=x/"),
+        ("uprobe:/a b/c,d:e:16/name=x/", "uprobe:/a b/c,d:e:0x10/name=x/"),
         ("probe:up:u", "probe:up:u"),
         ("2:361", "2:0x169"),
     ] {

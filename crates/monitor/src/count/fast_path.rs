@@ -163,12 +163,21 @@ impl FastPath {
         is_read && self.is_still(version)
     }
 
-    /// As [`FastPath::read`] for a single counter that needs no system call, with neither a loop nor a call.
+    /// As [`FastPath::read`] for a single counter, with neither a loop nor a call.
     #[inline(always)]
-    pub fn read_one_in_user_space(&self, slot: &mut impl RowSlot) -> bool {
+    pub fn read_one(&self, slot: &mut impl RowSlot) -> bool {
         let [only] = &*self.members else { return false };
         let version = self.version.load(Acquire);
-        version & UNUSABLE == 0 && only.read_in_user_space(0, slot) && self.is_still(version)
+        if version & UNUSABLE != 0 {
+            return false;
+        }
+        if only.user.is_some() {
+            return only.read_in_user_space(0, slot) && self.is_still(version);
+        }
+        let mut buffer = [MaybeUninit::uninit(); HEAD_WORDS];
+        let &[value, enabled, running] = self.leader.read_words(&mut buffer) else { return false };
+        let now = Reading { value, enabled, running, lost: 0 };
+        write_if_exact(0, now, only.baseline.load(), slot) && self.is_still(version)
     }
 
     #[inline(always)]

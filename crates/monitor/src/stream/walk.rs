@@ -7,7 +7,7 @@ use super::dispatcher::Dispatcher;
 use super::fetch::fetch;
 use super::span_delivery::SpanDelivery;
 use perfev_data::{Flow, Sink, record};
-use perfev_sys::{Ring, prefetch_after};
+use perfev_sys::{Ring, prefetch_ahead};
 
 /// Records are delivered in steps of at most an eighth of the ring.
 pub const STEPS_PER_RING: usize = 8;
@@ -52,7 +52,7 @@ pub fn spans(
         // With a filter, each sample has to go through the dispatcher.
         let max_words = if dispatcher.filters_samples() { 0 } else { ring.words() / SPANS_PER_RING };
         let run = &run[..run.len().min(max_words)];
-        let (words, count) = record::leading_samples(run, prefetch_after);
+        let (words, count) = record::leading_samples(run, prefetch_ahead);
         if words == 0 {
             deliver_one(ring, ring_index, dispatcher, scratch, sink)?;
         } else {

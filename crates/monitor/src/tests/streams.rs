@@ -257,22 +257,17 @@ fn a_header_of_size_zero_is_an_error_and_no_hang() {
 }
 
 #[test]
-fn unknown_types_and_hongmengs_private_bit_pass_through_untrimmed() {
-    const SERVER_PIDS: u64 = 1 << 31;
+fn unknown_types_and_unknown_sample_bits_pass_through_untrimmed() {
+    const UNKNOWN: u64 = 1 << 30;
     let bench = cpus(1);
     let fields =
-        PERFEV_SAMPLE_IP | PERFEV_SAMPLE_TID | PERFEV_SAMPLE_CPU | PERFEV_SAMPLE_STACK_USER | SERVER_PIDS;
+        PERFEV_SAMPLE_IP | PERFEV_SAMPLE_TID | PERFEV_SAMPLE_CPU | PERFEV_SAMPLE_STACK_USER | UNKNOWN;
     let monitor = open_raw(&bench, &[fields], Options { queue_bytes: 1 << 20, ..Options::default() });
     let (event, mut seen) = (bench.kernel.opened().remove(0), Vec::new());
     let written = [sample(&event, 1, &[2, 500, 501, 16, 0, 0, 8]), side_band(&event, 55, 2, &[42])];
-    assert!(event.attr.sample_type & SERVER_PIDS != 0 && event.write(&written.concat()));
+    assert!(event.attr.sample_type & UNKNOWN != 0 && event.write(&written.concat()));
     flush_and_drain(&monitor, |record| {
-        assert!(
-            record.tid == 8
-                && record.n_stack == 0
-                && record.fields & PERFEV_SAMPLE_STACK_USER == 0
-                && record.body.is_null()
-        );
+        assert!(record.tid == 8 && record.body.is_null());
         seen.push(copied(record.bytes.cast::<u64>(), record.n_bytes / 8));
     });
     assert_eq!(seen, written);

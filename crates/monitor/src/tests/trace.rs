@@ -256,11 +256,13 @@ fn a_raw_trace_comes_in_time_order_behind_its_aux_record() {
         let event = bench.kernel.opened().remove(0);
         assert!(!event.attr.has(flag::CONTEXT_SWITCH));
         let traces = [[1u8; 64], [2; 64]];
-        (0..).zip(&traces).for_each(|(time, trace)| announce(&event, trace, 100 + time, 0));
         let mut seen = Vec::new();
-        flush_and_drain(&monitor, |record| {
-            seen.push((record.r#type, record.time, copied(record.aux.cast::<u8>(), record.n_aux)))
-        });
+        for (time, trace) in (100..).zip(&traces) {
+            announce(&event, trace, time, 0);
+            flush_and_drain(&monitor, |record| {
+                seen.push((record.r#type, record.time, copied(record.aux.cast::<u8>(), record.n_aux)))
+            });
+        }
         let pair_for = |(time, trace): (u64, &[u8; 64])| {
             [(PERFEV_RECORD_AUX, time, Vec::new()), (PERFEV_RECORD_AUXTRACE, time, trace.to_vec())]
         };
