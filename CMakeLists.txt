@@ -5,6 +5,7 @@ project(perfev LANGUAGES C)
 
 set(PERFEV_TARGET "" CACHE STRING "The Rust target to build for; empty for this machine")
 set(PERFEV_CARGO_FLAGS "" CACHE STRING "For cargo, such as --no-default-features")
+option(PERFEV_INSTALL "Install the shared library along with the project that uses it" ON)
 find_program(PERFEV_MAKE NAMES gmake make REQUIRED)
 
 set(out "${CMAKE_CURRENT_BINARY_DIR}/out")
@@ -40,3 +41,9 @@ foreach(target perfev::perfev perfev::perfev_static)
   set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/include")
   add_dependencies(${target} perfev_build)
 endforeach()
+
+# An imported target cannot be installed, and an installed program needs its library.
+if(PERFEV_INSTALL)
+  include(GNUInstallDirs)
+  install(PROGRAMS "${out}/lib/${soname}" DESTINATION "${CMAKE_INSTALL_LIBDIR}" OPTIONAL)
+endif()

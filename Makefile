@@ -9,6 +9,10 @@ CARGO_FLAGS ?=
 CARGO_TARGET_DIR ?= target
 # SMALL=1 leaves the optional features out.
 FEATURE_FLAGS := $(if $(filter-out 0,$(SMALL)),--no-default-features)
+# A folder of vendors' tables to build into the library.
+ifdef EVENT_TABLES
+export PERFEV_EMBED_TABLES := $(abspath $(EVENT_TABLES))
+endif
 OBJCOPY ?= $(if $(TARGET),llvm-objcopy,objcopy)
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
@@ -29,7 +33,7 @@ STAGED := $(LIBRARY) $(HEADERS) $(BUILD)/lib/pkgconfig/perfev.pc
 PKG_CONFIG_HERE = PKG_CONFIG_PATH='$(abspath $(BUILD))/lib/pkgconfig' pkg-config
 USE_LIBRARY := -Iinclude -L$(BUILD)/lib -lperfev -Wl,-rpath,'$$ORIGIN/../lib' $(ALIGNMENT)
 
-.PHONY: all libs demo test header install uninstall clean ask-cargo
+.PHONY: all libs demo test header man install uninstall clean ask-cargo
 .DELETE_ON_ERROR:
 
 all: libs $(BUILD)/bin/perfev
@@ -63,7 +67,7 @@ $(BUILD)/include/%: include/%
 # $(call describe,FOLDER,PATH FROM IT TO THE PREFIX) writes the files for pkg-config and CMake.
 define describe
 	@mkdir -p '$1/pkgconfig' '$1/cmake/perfev'
-	@for file in pkgconfig/perfev.pc cmake/perfev/perfevConfig.cmake cmake/perfev/perfevConfigVersion.cmake; do \
+	@for file in pkgconfig/perfev.pc pkgconfig/perfev-static.pc cmake/perfev/perfevConfig.cmake cmake/perfev/perfevConfigVersion.cmake; do \
 	    sed -e 's|@VERSION@|$(VERSION)|; s|@SONAME@|$(SONAME)|; s|@SYSTEM_LIBS@|$(SYSTEM_LIBS)|' \
 	        -e 's|@LIBDIR_TO_PREFIX@|$2|' "pkgconfig/$${file##*/}.in" >'$1'/$$file; done
 endef
@@ -81,19 +85,27 @@ $(BUILD)/examples/%: examples-c/%.c $(STAGED)
 	@mkdir -p $(@D)
 	$(CC) $(WARNINGS) $(CFLAGS) -o $@ $< $$($(PKG_CONFIG_HERE) --cflags --libs perfev) -Wl,-rpath,'$$ORIGIN/../lib' $(LDLIBS)
 
-demo: $(BUILD)/examples/profile-command
+demo: all $(BUILD)/examples/profile-command
 	@seq 1 1000000 >$(BUILD)/demo-input
-	$< gzip -9 -f $(BUILD)/demo-input
+	$(BUILD)/examples/profile-command gzip -9 -f $(BUILD)/demo-input
+	$(BUILD)/bin/perfev record -N --unwind -o $(BUILD)/demo.data -- $(CXX) -std=c++17 -O2 -Iinclude -S -o /dev/null examples-c/benchmark.cpp
+	$(BUILD)/bin/perfev report -i $(BUILD)/demo.data --flame $(BUILD)/demo.svg
+	@echo 'Open $(BUILD)/demo.svg in a browser: it is a flame graph of the C++ compiler.'
 
 test: all
 	$(CARGO) test --locked
+
+man: $(BUILD)/bin/perfev
+	tools/man-page $< >docs/perfev.1
 
 header:
 	PERFEV_WRITE_HEADER=1 $(CARGO) test --package perfev --test header the_header_is_the_generated_one
 
 # LIBDIR may also be given relative to PREFIX, as in LIBDIR=lib64.
 FULL_LIBDIR = $(if $(filter /%,$(firstword $(LIBDIR)))$(findstring $(PREFIX)/,$(LIBDIR)),$(LIBDIR),$(PREFIX)/$(LIBDIR))
-INSTALLED = $(SONAME) libperfev.so libperfev.a pkgconfig/perfev.pc cmake/perfev/perfevConfig.cmake cmake/perfev/perfevConfigVersion.cmake
+INSTALLED = $(SONAME) libperfev.so libperfev.a pkgconfig/perfev.pc pkgconfig/perfev-static.pc cmake/perfev/perfevConfig.cmake cmake/perfev/perfevConfigVersion.cmake
+BASH_COMPLETION := share/bash-completion/completions/perfev
+ZSH_COMPLETION := share/zsh/site-functions/_perfev
 
 install: all
 	mkdir -p '$(DESTDIR)$(FULL_LIBDIR)' '$(DESTDIR)$(PREFIX)/include' '$(DESTDIR)$(PREFIX)/bin' '$(DESTDIR)$(PREFIX)/share/man/man1'
@@ -103,11 +115,13 @@ install: all
 	install -m 644 $(HEADERS) '$(DESTDIR)$(PREFIX)/include'
 	install -m 755 $(BUILD)/bin/perfev '$(DESTDIR)$(PREFIX)/bin'
 	install -m 644 docs/perfev.1 '$(DESTDIR)$(PREFIX)/share/man/man1'
+	install -D -m 644 cli/completion/perfev.bash '$(DESTDIR)$(PREFIX)/$(BASH_COMPLETION)'
+	install -D -m 644 cli/completion/perfev.zsh '$(DESTDIR)$(PREFIX)/$(ZSH_COMPLETION)'
 	$(call describe,$(DESTDIR)$(FULL_LIBDIR),$(shell realpath -ms --relative-to='$(FULL_LIBDIR)' '$(PREFIX)'))
 
 uninstall:
 	rm -f $(foreach file,$(INSTALLED),'$(DESTDIR)$(FULL_LIBDIR)/$(file)')
-	rm -f $(foreach file,include/perfev.h include/perfev.hpp bin/perfev share/man/man1/perfev.1,'$(DESTDIR)$(PREFIX)/$(file)')
+	rm -f $(foreach file,include/perfev.h include/perfev.hpp bin/perfev share/man/man1/perfev.1 $(BASH_COMPLETION) $(ZSH_COMPLETION),'$(DESTDIR)$(PREFIX)/$(file)')
 	[ ! -d '$(DESTDIR)$(FULL_LIBDIR)/cmake/perfev' ] || rmdir '$(DESTDIR)$(FULL_LIBDIR)/cmake/perfev'
 
 clean:

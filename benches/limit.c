@@ -138,7 +138,8 @@ static inline __attribute__((always_inline)) void walk(rings *self, raw_fn *raw,
             const struct perf_event_header *header = (const void *)(data + at);
             tail += header->size;
             // Where sizes vary, no header can be loaded before the last one has come from memory.
-            for (int line = 0; fields & PERF_SAMPLE_CALLCHAIN && line < 4; line++) __builtin_prefetch(data + at + 2048 + 64 * line);
+            for (int line = 0; fields & PERF_SAMPLE_CALLCHAIN && line < 4; line++)
+                __builtin_prefetch(data + at + 2048 + 64 * line);
             if (at + header->size > bytes) {
                 memcpy(mempcpy(scratch, header, bytes - at), data, at + header->size - bytes);
                 header = (const void *)scratch;

@@ -1,5 +1,6 @@
 // perfev script: its options.
 #include "script.h"
+#include <unistd.h>
 
 enum { OPT_NS = OPT_FIRST_OWN, OPT_MAX_STACK, OPT_SWITCHES, OPT_TASKS, OPT_MMAPS, OPT_LOST };
 

@@ -1,6 +1,7 @@
 // An in-process signal profiler. Each thread gets SIGPROF at every millisecond of its CPU time, and the
 // handler takes the sample, on the thread itself, where it can see thread-local state such as the current
 // request.
+#include <errno.h>
 #include <perfev.h>
 #include <pthread.h>
 #include <signal.h>
@@ -11,20 +12,26 @@ static perfev_monitor *monitor;
 static _Thread_local int request;
 static atomic_int samples_by_request[3];
 
+// One shot at a time, so that the handler's own time is never sampled. Two kernels cannot do that with a
+// clock.
+static void arm(void) {
+    if (perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1) == -EOPNOTSUPP)
+        perfev_control(monitor, 0, 0, PERFEV_CONTROL_ENABLE, 0);
+}
+
 static void on_sigprof(int signal) {
     (void)signal;
     uint64_t buffer[256];
     perfev_record record = {.size = sizeof record};
     while (perfev_take(monitor, &record, buffer, sizeof buffer) == 1)
         if (record.type == PERFEV_RECORD_SAMPLE) samples_by_request[request]++;
-    // One shot at a time, so that the handler's own time is never sampled.
-    perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1);
+    arm();
 }
 
 static void *serve(void *number) {
     request = *(int *)number;
     if (perfev_add_target(monitor, 0) < 0) return NULL;
-    perfev_control(monitor, 0, 0, PERFEV_CONTROL_SHOTS, 1);
+    arm();
     for (volatile long i = 0; i < 100000000L * request; i++) {
     }
     perfev_remove_target(monitor, 0);

@@ -1344,7 +1344,12 @@ int perfev_remove_target(perfev_monitor *monitor,
 // SHOTS on an event that is inherited or does not sample; and for a value that the event cannot have.
 // -EOPNOTSUPP for a period that the samples do not carry, if there is a writer, or the clock is the kernel's
 // own. Such a sample has the period 0 if 64 later changes were made on its thread before it was delivered.
-int perfev_control(perfev_monitor *monitor, uint32_t event, int32_t tid, uint32_t what, uint64_t value);
+// -EOPNOTSUPP also for SHOTS on cpu-clock or task-clock under Linux 6.16 and 6.17, which that can hang: use ENABLE.
+int perfev_control(perfev_monitor *monitor,
+                   uint32_t event,
+                   int32_t tid,
+                   uint32_t what,
+                   uint64_t value);
 
 // Moves the oldest record of the caller's own ring into buffer, which is 8-byte aligned, and decodes it into out,
 // whose size the caller has set: 1, or 0 for none. All that out points to is in buffer, so beside the record that

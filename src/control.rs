@@ -95,6 +95,7 @@ pub extern "C" fn perfev_remove_target(monitor: *mut perfev_monitor, tid: i32) -
 /// SHOTS on an event that is inherited or does not sample; and for a value that the event cannot have.
 /// -EOPNOTSUPP for a period that the samples do not carry, if there is a writer, or the clock is the kernel's
 /// own. Such a sample has the period 0 if 64 later changes were made on its thread before it was delivered.
+/// -EOPNOTSUPP also for SHOTS on cpu-clock or task-clock under Linux 6.16 and 6.17, which that can hang: use ENABLE.
 #[unsafe(no_mangle)]
 pub extern "C" fn perfev_control(
     monitor: *mut perfev_monitor,

@@ -7,13 +7,24 @@ use common::*;
 #[test]
 fn every_subcommand_has_help_and_refuses_bad_usage() {
     let desk = Desk::new("usage");
-    for name in
-        ["stat", "record", "report", "script", "mem", "mem record", "mem report", "list", "resolve", "doctor"]
-    {
+    for name in [
+        "stat",
+        "record",
+        "report",
+        "diff",
+        "script",
+        "mem",
+        "mem record",
+        "mem report",
+        "list",
+        "resolve",
+        "doctor",
+    ] {
         assert!(desk.run(&format!("perfev {name} --help")).starts_with("usage: perfev"), "{name}");
         assert_eq!(desk.fail(&format!("perfev {name} --nonsense")).0, 2, "{name}");
-        assert!(read("docs/perfev.1").contains(&format!("perfev {name}")));
     }
+    assert!(desk.run("\"$ROOT/tools/man-page\" perfev") == read("docs/perfev.1"), "run `make man`");
+    assert!(desk.fail("perfev record --aux-sample true").1.contains("'--aux-sample'"));
     for usage in [
         "",
         "nonsense",
@@ -100,7 +111,7 @@ fn foreign_text_stays_text() {
 }
 
 #[test]
-fn a_recording_names_the_hot_function_until_the_binary_changes() {
+fn a_recording_names_the_hot_function_for_as_long_as_its_binary_can_be_had() {
     let desk = Desk::new("record");
     if !has_perf_events() {
         return;
@@ -123,11 +134,10 @@ fn a_recording_names_the_hot_function_until_the_binary_changes() {
     );
     let (status, text) = desk.fail("head -c 9000 perf.data >cut.data; perfev report -i cut.data");
     assert!(status == 1 && text.contains("cut off"));
-    assert!(
-        !desk
-            .run("cc -O0 -Wl,--build-id -o workload \"$ROOT/tests/workload.c\"; perfev report")
-            .contains("hot_function")
-    );
+    desk.run("rm workload; cc -O0 -Wl,--build-id -o workload \"$ROOT/tests/workload.c\"");
+    assert_eq!(desk.json("perfev report --json")[0]["sym"], "hot_function");
+    let uncached = desk.run("rm -r debug; perfev report 2>&1");
+    assert!(!uncached.contains("hot_function") && uncached.contains("warning"), "{uncached}");
 }
 
 #[test]
@@ -242,4 +252,30 @@ fn verify_holds_on_this_kernel_and_fails_on_one_that_miscounts() {
         exact.clone().count() >= 3 && exact.clone().all(|check| check["result"] == "failed"),
         "{miscounted}"
     );
+}
+
+#[test]
+fn bash_and_zsh_complete_subcommands_options_and_events() {
+    if !has_perf_events() || !has_tools(&["bash", "zsh"]) {
+        return;
+    }
+    let desk = Desk::new("completion");
+    let bash = r#"source "$ROOT/cli/completion/perfev.bash"
+        COMP_LINE=$1 COMP_POINT=${#1}; read -ra COMP_WORDS <<<"$1"; _perfev; echo "${COMPREPLY[@]}""#;
+    // These stand in for zsh's own, which work only in its line editor.
+    let zsh = r#"compset() { IPREFIX=${(M)PREFIX##${~2}}; PREFIX=${PREFIX##${~2}}; }
+        compadd() { echo $IPREFIX${^${(M)${(P)2}:#$PREFIX*}}; }
+        words=(${=1}); CURRENT=$#words; PREFIX=$words[-1]; () { source $ROOT/cli/completion/perfev.zsh }"#;
+    for (shell, script) in [("bash", bash), ("zsh -f", zsh)] {
+        std::fs::write(desk.0.join("complete"), script).unwrap();
+        for (line, expected) in [
+            ("re", "record report resolve"),
+            ("report --fl", "--flame"),
+            ("mem rep", "report"),
+            ("mem record --ld", "--ldlat"),
+            ("stat -e cs,task-c", "cs,task-clock"),
+        ] {
+            assert_eq!(desk.run(&format!("{shell} complete 'perfev {line}'")).trim(), expected, "{shell}");
+        }
+    }
 }

@@ -106,3 +106,15 @@ fn a_bpf_programs_output_comes_whole_and_in_order_beside_libbpf() {
         );
     }
 }
+
+#[test]
+fn python_counts_through_ctypes_and_gets_errors_as_exceptions() {
+    if has_perf_events() && has_tools(&["python3"]) {
+        let desk = Desk::new("python");
+        let run = "cp \"$ROOT/examples-c/count.py\" .; export LD_LIBRARY_PATH=\"$ROOT/build/lib\";";
+        let faults = numbers(&desk.run(&format!("{run} python3 count.py")))[0];
+        assert!((1000..1050).contains(&faults), "{faults}");
+        let (_, errors) = desk.fail(&format!("{run} sed s/page-faults/page-fualts/ count.py | python3"));
+        assert!(errors.contains("FileNotFoundError") && errors.contains("hint: did you mean"), "{errors}");
+    }
+}

@@ -2,12 +2,13 @@
 
 mod common;
 
-use common::{Desk, has_perf_events, has_tools, make, root, skip};
+use common::{Desk, has_perf_events, has_tools, make, read, root, skip};
 
 const LINKING: &str = "add_executable(count count.c)
     add_executable(profile-command profile-command.c)
     target_link_libraries(count perfev::perfev)
-    target_link_libraries(profile-command perfev::perfev_static)";
+    target_link_libraries(profile-command perfev::perfev_static)
+    install(TARGETS count profile-command)";
 
 fn desk_with_examples(name: &str) -> Desk {
     let desk = Desk::outside(name);
@@ -38,6 +39,16 @@ fn builds_through_pkg_config(desk: &Desk, lib: &str) {
         ));
         counts_and_samples(desk, ".");
     }
+    desk.run(&format!(
+        "for name in count profile-command; do
+             cc -o $name $name.c $(PKG_CONFIG_PATH=prefix/{lib}/pkgconfig pkg-config --cflags --libs perfev-static)
+         done"
+    ));
+    counts_and_samples(desk, ".");
+    assert!(
+        !desk.run("readelf -d count").contains("libperfev")
+            && !desk.run("nm count").contains("perfev_report_new")
+    );
 }
 
 fn builds_through_cmake(desk: &Desk, finding: &str) {
@@ -85,8 +96,10 @@ fn both_archives_install_and_the_source_builds_without_a_network() {
     let dist = make("dist").join("dist");
     desk.run(&format!("tar xf '{}'/{name}-*.tar.gz; mv {name}-* prefix", dist.display()));
     builds_every_way(&desk);
+    let notices = desk.run("test -s prefix/docs/concepts.md; cat prefix/NOTICES");
+    assert!(notices.contains("== gimli v") && notices.matches("Permission is hereby granted").count() > 10);
     desk.run(&format!("rm -r prefix; tar xf '{}'/{name}.tar.gz", dist.display()));
-    install(&desk, name, "CARGO_FLAGS=--offline CARGO_HOME=\"$PWD/empty\"");
+    install(&desk, name, "CARGO_FLAGS=--offline CARGO_HOME=\"$PWD/empty\" CARGO_PROFILE_RELEASE_OPT_LEVEL=0");
     builds_every_way(&desk);
 }
 
@@ -103,10 +116,27 @@ fn a_git_url_works_through_fetch_content_and_its_clone_installs() {
     );
     let fetching = "include(FetchContent)
         FetchContent_Declare(perfev GIT_REPOSITORY file://${CMAKE_SOURCE_DIR}/origin GIT_TAG main)
+        set(PERFEV_CARGO_FLAGS --config=profile.release.opt-level=0 CACHE STRING quicker)
+        set(CMAKE_INSTALL_LIBDIR lib)
+        set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
         FetchContent_MakeAvailable(perfev)";
     builds_through_cmake(&desk, fetching);
-    install(&desk, "out/_deps/perfev-src", "CARGO_TARGET_DIR=../perfev-build/target");
+    desk.run("cmake --install out --prefix program; mv out away");
+    counts_and_samples(&desk, "program/bin");
+    desk.run("mv away out");
+    let as_built = "CARGO_TARGET_DIR=../perfev-build/target CARGO_FLAGS=--config=profile.release.opt-level=0";
+    install(&desk, "out/_deps/perfev-src", as_built);
     builds_every_way(&desk);
+
+    let program =
+        read("docs/rust.md").split("```rust\n").nth(1).unwrap().split("```").next().unwrap().to_owned();
+    std::fs::write(desk.0.join("main.rs"), program).unwrap();
+    desk.run(
+        "cargo new -q --vcs none user; mv main.rs user/src; cp origin/Cargo.lock user
+         echo \"perfev-monitor = { git = 'file://$PWD/origin' }\" >>user/Cargo.toml
+         cd user; cargo build -q --target-dir target",
+    );
+    assert!(!has_perf_events() || desk.run("user/target/debug/user").contains(" faults"));
 }
 
 #[test]
@@ -164,4 +194,16 @@ fn uninstall_takes_away_what_install_put_there() {
         assert!(files.contains(&format!("prefix/{file}\n")), "{files}");
     }
     assert_eq!(after("uninstall"), "");
+}
+
+#[test]
+fn cargo_packages_every_crate() {
+    if is_checkout() {
+        let desk = Desk::outside("package");
+        let packages = desk.run(
+            "cargo package -q --manifest-path \"$ROOT/Cargo.toml\" --workspace --locked --allow-dirty --no-verify --target-dir .
+             ls package/*.crate",
+        );
+        assert_eq!(packages.lines().count(), 1 + std::fs::read_dir(root().join("crates")).unwrap().count());
+    }
 }

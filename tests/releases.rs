@@ -1,5 +1,5 @@
-//! What every later release owes to 1.0: its ABI, its programs and its recordings. Nothing in
-//! `tests/release-1.0` ever changes.
+//! What every release owes to the earlier ones: their ABI, their programs and their recordings. Nothing in
+//! `tests/release-*` ever changes.
 
 mod common;
 
@@ -14,6 +14,7 @@ fn the_abi_holds_and_the_check_tells_growth_from_breakage() {
     }
     let (desk, header) = (Desk::new("abi"), read("include/perfev.h"));
     desk.run(&format!("\"$ROOT/tools/check-abi\" {RELEASE}"));
+    desk.run("\"$ROOT/tools/check-abi\" \"$ROOT/tests/release-1.1\"");
     let append = ("} perfev_stats;", "    uint64_t newer;\n} perfev_stats;");
     let swap = ("    uint64_t n_fds;\n    uint64_t n_rings;", "    uint64_t n_rings;\n    uint64_t n_fds;");
     let changes: [(&[(&str, &str)], bool); 7] = [
@@ -75,5 +76,15 @@ fn its_recordings_open_whole() {
             assert_eq!(desk.run(&format!("{program} <{RELEASE}/{form}.data")), expected);
             assert_eq!(desk.run(&format!("cat {RELEASE}/{form}.data | {program}")), expected);
         }
+    }
+}
+
+#[test]
+fn the_command_lines_and_the_compressed_recording_of_1_1_work() {
+    let desk = Desk::new("release-1.1");
+    let samples = desk.run("perfev script -F comm,tid,time,period,ip -f -i \"$ROOT/tests/release-1.1/compressed.data\"");
+    assert_eq!(samples, read("tests/release-1.1/compressed.txt"));
+    if has_perf_events() {
+        desk.run("sh -e \"$ROOT/tests/release-1.1/commands.sh\"");
     }
 }

@@ -1,5 +1,5 @@
 # The test programs. `cargo test` makes and runs them.
-.PHONY: c-tests test-arm test-i686 test-asan test-tsan soak
+.PHONY: c-tests test-arm test-i686 test-asan test-tsan test-sysroot test-device soak
 
 $(BUILD)/tests/misuse.inc: include/perfev.h tests/c/misuse.awk
 	@mkdir -p $(@D)
@@ -15,6 +15,13 @@ c-tests: $(BUILD)/tests/c-tests $(LIBRARY)
 
 test-arm:
 	+tools/test-arm
+
+# TESTS picks tests by words in their names.
+test-sysroot: all c-tests
+	SYSROOT='$(SYSROOT)' tools/test-elsewhere sysroot $(BUILD) $(TESTS)
+
+test-device: all c-tests
+	tools/test-elsewhere '$(or $(DEVICE),$(if $(findstring ohos,$(TARGET)),hdc,adb))' $(BUILD) $(TESTS)
 
 test-i686:
 	+tools/test-variant i686

@@ -97,6 +97,33 @@ static void a_thread_takes_its_own_samples_and_another_monitor_adopts_it() {
     CHECK(adopted && adopted->read()->at(0).value == 30);
 }
 
+static void a_metric_has_a_value() {
+    auto events = perfev::Events::create();
+    CHECK(events && events->add_metrics("half = page-faults:u / 2") && *events->count_metrics() == 1);
+    auto monitor = Monitor::open(*events);
+    CHECK(monitor && monitor->enable());
+    touch_pages(1000);
+    auto counts = monitor->read();
+    auto half = monitor->evaluate(0, *counts);
+    CHECK(half && half->value == counts->at(0).value / 2.0 && half->value >= 500);
+}
+
+static void a_report_gives_stacks_and_trees() {
+    Monitor monitor = with_faults_sampled(100);
+    auto opts = perfev::sized<perfev_report_opts>();
+    opts.keys = "pid", opts.flags = PERFEV_REPORT_STACKS;
+    auto report = perfev::Report::open(monitor, opts);
+    uint64_t samples = 0;
+    CHECK(report && monitor.drain(0, [&](const perfev_record &record) {
+        CHECK(report->add(record));
+        if (record.type == PERFEV_RECORD_SAMPLE) samples += (*report->stack(record))[0].addr == record.ip;
+    }));
+    auto tree = report->tree(0, PERFEV_TREE_FROM_ROOTS);
+    CHECK(tree && samples >= 100);
+    for (const perfev_node &node : *tree) samples -= node.depth == 0 ? node.samples : 0;
+    CHECK(samples == 0 && report->write(0, 1).error().code == -EINVAL);
+}
+
 static void a_command_gives_its_status() {
     auto command = perfev::Command::spawn({"sh", "-c", "exit 7"});
     CHECK(command && command->start());
@@ -133,6 +160,8 @@ int main() {
     a_recording_replays_into_a_report();
     a_released_monitor_keeps_no_subscriber();
     a_thread_takes_its_own_samples_and_another_monitor_adopts_it();
+    a_metric_has_a_value();
+    a_report_gives_stacks_and_trees();
     a_command_gives_its_status();
     a_callback_s_exception_is_thrown_again();
 }

@@ -105,7 +105,7 @@ impl OpenEvents {
             prepare::learn_ids(&counters.plans, &mut counters.threads, &mut events)?;
             rings = Some(RingBuffers::open(&context, &mut counters, &events, &stats)?);
         }
-        let controls = Controls::new(&counters, &events)?;
+        let controls = Controls::new(&counters, &events, &context.host)?;
         let watches_cpus = context.options.scope.is_cpu_wide() && !context.is_adopted;
         let cpu_watch =
             watches_cpus.then(|| CpuWatch::new(&context, &counters).map(Mutex::new)).transpose()?;

@@ -16,6 +16,7 @@ use perfev_core::uapi::flag;
 use perfev_data::Stats;
 use perfev_data::record::Record;
 use perfev_events::Event;
+use perfev_events::host::Host;
 use perfev_sys::{SysResult, process};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -44,6 +45,8 @@ struct Rules {
     samples_as_member: bool,
     /// The kernel would change only the descriptor's own thread, and none of its children.
     inherits: bool,
+    /// On Linux 6.16 and 6.17, a clock's last shot can hang the machine.
+    shots_may_hang: bool,
     /// The kernel takes a rate that breaks these, and then samples at another.
     least_rate: u64,
     rate_step: u64,
@@ -65,7 +68,7 @@ pub struct Controls {
 
 impl Controls {
     /// Without any target yet.
-    pub fn new(counters: &Counters, events: &[Event]) -> Result<Self> {
+    pub fn new(counters: &Counters, events: &[Event], host: &Host) -> Result<Self> {
         let open = Rules { least_rate: 1, rate_step: 1, ..Rules::default() };
         let mut rules = memory::collect(events.iter().map(|_| open), "the events' rules")?;
         for plan in counters.plans.iter().filter(|plan| plan.role == Role::Events) {
@@ -78,6 +81,8 @@ impl Controls {
                 rules.samples |= attr.rate != 0;
                 rules.samples_as_member |= attr.rate != 0 && position != 0;
                 rules.inherits |= attr.has(flag::INHERIT);
+                rules.shots_may_hang |=
+                    attr.rate != 0 && attr.is_clock() && matches!(host.kernel_version(), (6, 16 | 17));
                 if attr.fixed_period().is_some() && attr.is_clock() {
                     rules.least_rate = SHORTEST_CLOCK_PERIOD_NS;
                 } else if attr.fixed_period().is_some() && events[member.event].parts[member.part].is_ibs() {
@@ -190,6 +195,7 @@ impl Controls {
             Control::Enable | Control::Disable => return Ok(leads),
             Control::Rate(_) if !rules.samples => return Ok(false),
             Control::Shots(_) if !rules.samples || !leads => return Ok(false),
+            Control::Shots(_) if rules.shots_may_hang => return Err(libc::EOPNOTSUPP),
             Control::Rate(rate) => {
                 rate < rules.least_rate || rate > i64::MAX as u64 || rate % rules.rate_step != 0
             }

@@ -175,3 +175,22 @@ fn spe_gives_up_physical_addresses_for_an_ordinary_user_on_request() {
         bench.kernel.opened()[0].attr.config == 1 && flags_of(&monitor, 0) & PERFEV_EVENT_COMPROMISES != 0
     );
 }
+
+#[test]
+fn a_clock_takes_no_shots_on_the_kernels_that_they_can_hang() {
+    for (linux, spec, is_refused) in [
+        ((6, 15), "cpu-clock", false),
+        ((6, 16), "cpu-clock", true),
+        ((6, 17), "task-clock", true),
+        ((6, 17), "cycles", false),
+        ((6, 18), "cpu-clock", false),
+    ] {
+        let bench = Bench::of(&Machine { linux, ..Machine::neoverse() });
+        let monitor = bench.try_open(spec, Options { period: 1_000_000, ..Options::default() }).unwrap();
+        let errno = monitor
+            .control(None, None, crate::Control::Shots(1))
+            .err()
+            .and_then(|error| error.raw_os_error());
+        assert_eq!(errno, is_refused.then_some(libc::EOPNOTSUPP), "{linux:?} {spec}");
+    }
+}
