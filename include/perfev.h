@@ -1659,7 +1659,7 @@ typedef struct perfev_row {
     uint64_t total_samples;
     uint64_t total_period;
     double total_share;
-    // Since 1.1. After perfev_report_compare, its share in the baseline.
+    // Since 1.1. After perfev_report_compare, its total_share in the baseline.
     double baseline_share;
 } perfev_row;
 

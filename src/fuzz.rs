@@ -188,8 +188,10 @@ fn mapped_file(bytes: &[u8]) {
     std::fs::create_dir_all(host.path("/tmp")).unwrap();
     let mut events = Events::new(host.clone());
     events.add("cs/period=1/", false).unwrap();
-    let (monitor, _) =
-        open(events, |options| options.sample = SampleFields::REGS_USER | SampleFields::STACK_USER).unwrap();
+    let (monitor, _) = open(events, |options| {
+        (options.sample, options.ring_bytes) = (SampleFields::REGS_USER | SampleFields::STACK_USER, 0)
+    })
+    .unwrap();
     let flags = PERFEV_REPORT_INLINE | PERFEV_REPORT_LINES;
     let mut symbolizer = Symbolizer::new(monitor.source().unwrap(), host.clone(), flags);
     let path = match bytes {

@@ -29,6 +29,12 @@ fn every_snippet_compiles_and_every_program_works() {
             assert!(!runs || !desk.run(run).is_empty(), "{page}");
             programs += 1;
         }
+        for rest in read(&page).split("\n```cpp\n").skip(1) {
+            std::fs::write(desk.0.join("snippet.cpp"), rest.split_once("\n```").unwrap().0).unwrap();
+            let compile = "c++ -std=c++17 -Wall -Wextra -Werror -I\"$ROOT/include\" snippet.cpp";
+            desk.run(&format!("{compile} -L\"$ROOT/build/lib\" -lperfev -Wl,-rpath,\"$ROOT/build/lib\""));
+            assert!(!runs || !desk.run("./a.out").is_empty(), "{page}");
+        }
     }
     assert!(programs >= 3);
 }

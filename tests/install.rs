@@ -111,7 +111,7 @@ fn a_git_url_works_through_fetch_content_and_its_clone_installs() {
     let desk = desk_with_examples("git-url");
     // A repository of the files as they are now, committed or not.
     desk.run(
-        "mkdir origin; (cd \"$ROOT\"; git ls-files -z | xargs -0 cp --parents -t \"$OLDPWD/origin\")
+        "mkdir origin; (cd \"$ROOT\"; git ls-files -z | xargs -0 cp -P --parents -t \"$OLDPWD/origin\")
          cd origin; git init -qb main; git add .; git -c user.name=test -c user.email=test@invalid commit -qm test",
     );
     let fetching = "include(FetchContent)

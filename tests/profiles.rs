@@ -4,7 +4,10 @@ mod common;
 
 use common::{Desk, has_perf_events, has_tools, is_root};
 
-const RECORD: &str = "perfev record -q -e faults:u -c 1 -m 1024";
+const RECORD: &str = "perfev record -q -e faults:u -c 1";
+/// With so little stack, a round fits an ordinary user's ring, and none of it can be lost.
+const COPY: &str = "--call-graph dwarf,256";
+const UNWIND: &str = "--call-graph dwarf,256 --unwind";
 const LEFT: &str = "main;go_left;touch";
 const RIGHT: &str = "main;go_right;touch";
 
@@ -30,10 +33,10 @@ fn weights(desk: &Desk, arguments: &str) -> [u64; 2] {
 fn stacks_are_whole_by_each_kind_of_unwind_information_and_names_by_each_kind_of_file() {
     let separate = "objcopy --only-keep-debug paths paths.debug; strip paths; objcopy --add-gnu-debuglink=paths.debug paths";
     for (flags, afterwards, way) in [
-        ("-fomit-frame-pointer", ":", "--call-graph dwarf,2048"),
-        ("-fomit-frame-pointer", ":", "--unwind"),
-        ("-fomit-frame-pointer -fno-asynchronous-unwind-tables -gz", ":", "--call-graph dwarf,2048"),
-        ("-fomit-frame-pointer -fno-asynchronous-unwind-tables", separate, "--call-graph dwarf,2048"),
+        ("-fomit-frame-pointer", ":", COPY),
+        ("-fomit-frame-pointer", ":", UNWIND),
+        ("-fomit-frame-pointer -fno-asynchronous-unwind-tables -gz", ":", COPY),
+        ("-fomit-frame-pointer -fno-asynchronous-unwind-tables", separate, COPY),
         ("-O0 -fno-omit-frame-pointer", ":", "-g -z"),
     ] {
         let Some(desk) = desk("unwinding", flags) else { return };
@@ -44,8 +47,8 @@ fn stacks_are_whole_by_each_kind_of_unwind_information_and_names_by_each_kind_of
 
 #[test]
 fn callers_get_their_callees_samples_and_filters_and_diffs_add_up() {
-    let Some(desk) = desk("children", "") else { return };
-    desk.run(&format!("{RECORD} --unwind -o old ./paths 1; {RECORD} --unwind ./paths 5"));
+    let Some(desk) = desk("children", "-O0 -fno-omit-frame-pointer") else { return };
+    desk.run(&format!("{RECORD} -g -o old ./paths 1; {RECORD} -g ./paths 5"));
     let rows = desk.json("perfev report --children --json --sort sym");
     let row = |name: &str| rows.iter().find(|row| row["sym"] == name).unwrap();
     assert_eq!([&row("go_left")["total_samples"], &row("go_right")["total_samples"]], [500, 1500]);
@@ -57,15 +60,23 @@ fn callers_get_their_callees_samples_and_filters_and_diffs_add_up() {
         change["sym"] == "touch" && change["share"].as_f64() > change["baseline_share"].as_f64(),
         "{change}"
     );
+    let unchanged = desk.json("perfev diff --children --json --sort sym old old");
+    assert!(unchanged.len() > 3 && unchanged.iter().all(|row| row["delta"] == 0.0));
     assert!(desk.run("perfev script --inline -F ip,sym,srcline").contains("paths.c:"));
 }
 
 #[test]
 fn the_firefox_profile_has_every_sample_and_pprof_reads_the_same_totals() {
     let Some(desk) = desk("exports", "") else { return };
-    desk.run(&format!("{RECORD} --unwind ./paths 1; perfev report --firefox firefox.json; perfev report --pprof profile.pb.gz"));
+    desk.run(&format!("{RECORD} {UNWIND} ./paths 1; perfev report --firefox firefox.json; perfev report --pprof profile.pb.gz"));
     let total = weight(&desk.run("perfev report --folded"), "");
-    assert_eq!(desk.json("cat firefox.json | tr -d '\\n'")[0]["threads"][0]["samples"]["length"], total);
+    assert_eq!(
+        desk.json("cat firefox.json | tr -d '\\n'")[0]["threads"][0]["samples"]["data"]
+            .as_array()
+            .unwrap()
+            .len() as u64,
+        total
+    );
     if has_tools(&["go"]) {
         let top = desk.run("HOME=$PWD go tool pprof -symbolize=none -sample_index=0 -top -cum profile.pb.gz");
         let cumulative =
@@ -83,7 +94,7 @@ fn a_browser_zooms_and_searches_the_flame_graph_and_runs_no_name() {
         return;
     }
     std::fs::write(desk.0.join("name"), NAME).unwrap();
-    desk.run(&format!("objcopy --redefine-sym \"go_left=$(cat name)\" paths; {RECORD} --unwind ./paths 1; perfev report --flame flame.svg"));
+    desk.run(&format!("objcopy --redefine-sym \"go_left=$(cat name)\" paths; {RECORD} {UNWIND} ./paths 1; perfev report --flame flame.svg"));
     let page = desk.run(
         "cp \"$ROOT/tests/flame.html\" .
          HOME=$PWD chromium --headless --no-sandbox --disable-gpu --disable-background-networking --allow-file-access-from-files \

@@ -82,7 +82,8 @@ fn its_recordings_open_whole() {
 #[test]
 fn the_command_lines_and_the_compressed_recording_of_1_1_work() {
     let desk = Desk::new("release-1.1");
-    let samples = desk.run("perfev script -F comm,tid,time,period,ip -f -i \"$ROOT/tests/release-1.1/compressed.data\"");
+    let samples = desk
+        .run("perfev script -F comm,tid,time,period,ip -f -i \"$ROOT/tests/release-1.1/compressed.data\"");
     assert_eq!(samples, read("tests/release-1.1/compressed.txt"));
     if has_perf_events() {
         desk.run("sh -e \"$ROOT/tests/release-1.1/commands.sh\"");

@@ -170,8 +170,8 @@ std::pair<size_t, size_t> QueueLimits() {
 #if PERFEV_HIPERF_VERSION >= 600 && defined(CONFIG_HAS_CCM)
     constexpr size_t LEAST_CONFIGURED = 10 << 20;
     for (auto [key, limit] : {std::pair{"MinBufferSize", &least}, std::pair{"MaxBufferSize", &most}})
-        if (size_t bytes = 0; GetCfgValue(PRODUCT_CONFIG_PATH, key, bytes) && bytes >= LEAST_CONFIGURED &&
-                              bytes <= PerfEvents::MAX_BUFFER_SIZE_LARGE)
+        if (size_t bytes = 0; GetCfgValue("etc/hiperf/hiperf_cfg.json", key, bytes) &&
+                              bytes >= LEAST_CONFIGURED && bytes <= PerfEvents::MAX_BUFFER_SIZE_LARGE)
             *limit = bytes;
 #endif
     return {least, most};
@@ -509,7 +509,7 @@ void PerfEvents::SetSampleFrequency(unsigned int frequency) {
     if (frequency) state_->frequency = frequency;
 }
 
-void PerfEvents::SetConfig(std::map<const std::string, uint64_t> &terms) {
+void PerfEvents::SetConfig(SpeTerms &terms) {
     static const std::pair<const char *, int> BITS[] = {
         {"ts_enable", 0},      {"pa_enable", 1},    {"pct_enable", 2},   {"jitter", 16},
         {"branch_filter", 32}, {"load_filter", 33}, {"store_filter", 34}};

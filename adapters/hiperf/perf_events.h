@@ -26,6 +26,7 @@
 #include <sys/types.h>
 #include <thread>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 #if !defined(is_mingw) || !is_mingw
 #include <poll.h>
@@ -228,7 +229,10 @@ public:
         isHM_ = isHM;
     }
     // The terms of arm_spe_0.
-    void SetConfig(std::map<const std::string, uint64_t> &terms);
+    using SpeTerms =
+        std::map<const std::string,
+                 std::conditional_t<(PERFEV_HIPERF_VERSION < 501), unsigned long long, uint64_t>>;
+    void SetConfig(SpeTerms &terms);
     void SetStatCallBack(StatCallBack callBack);
     // It takes the file over.
     void SetStatReportFd(FILE *file);

@@ -188,7 +188,7 @@ TEST(each_rotated_file_has_its_own_samples_and_reads_alone) {
 TEST(a_comparison_gives_each_row_its_share_in_the_baseline) {
     perfev_report *before = replay(record_rounds(0, 10), PERFEV_REPORT_CHILDREN).report,
                   *after = replay(record_rounds(0, 20), PERFEV_REPORT_CHILDREN).report;
-    double share = perfev_report_row(before, rank_of(before, "stack_right"))->share;
+    double share = perfev_report_row(before, rank_of(before, "stack_right"))->total_share;
     OK(perfev_report_compare(after, before));
     const perfev_row *row = perfev_report_row(after, rank_of(after, "stack_right"));
     CHECK(share > 0 && row->baseline_share == share && row->total_samples == 60);

@@ -234,16 +234,26 @@ impl Elf {
         self.sections.iter().filter(|section| section.kind != elf::SHT_NOBITS).find(has_name).copied()
     }
 
-    /// A section's content, decompressed; empty if it is malformed.
+    /// A section's bytes as they are in the file. Linkers compress only debug information.
     pub fn content(&self, section: &Section) -> Result<Vec<u8>> {
-        let bytes = self.image.read(section.offset, section.size)?.unwrap_or_default();
-        if section.is_compressed { compression::inflate_section(self, &bytes) } else { Ok(bytes) }
+        Ok(if section.is_compressed { None } else { self.image.read(section.offset, section.size)? }
+            .unwrap_or_default())
     }
 
-    /// The content of the section of this name; empty if there is none.
+    /// The bytes of the section of this name; empty if there is none.
     pub fn content_of(&self, name: &str) -> Result<Vec<u8>> {
+        self.section(name).map_or(Ok(Vec::new()), |section| self.content(&section))
+    }
+
+    /// The same for debug information, decompressed; empty if it is malformed.
+    pub fn debug_content_of(&self, name: &str) -> Result<Vec<u8>> {
         if let Some(section) = self.section(name) {
-            return self.content(&section);
+            let bytes = self.image.read(section.offset, section.size)?.unwrap_or_default();
+            return if section.is_compressed {
+                compression::inflate_section(self, &bytes)
+            } else {
+                Ok(bytes)
+            };
         }
         // Before Go 1.19, its linker renamed the sections that it compressed.
         match name.strip_prefix(".debug_").and_then(|rest| self.section(&format!(".zdebug_{rest}"))) {

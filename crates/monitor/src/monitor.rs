@@ -24,6 +24,7 @@ use perfev_events::SharedEvents;
 use perfev_sys::{
     Deadline, Descriptors, EventFd, SoleReader, SysResult, epoch, keeping_errno, wait_readable,
 };
+use std::borrow::Borrow;
 use std::ffi::CStr;
 use std::io;
 use std::ops::ControlFlow;
@@ -46,7 +47,8 @@ pub enum WaitOutcome {
 /// What a monitor's counts and records are of.
 enum Origin {
     Live(Arc<OpenEvents>),
-    Recording(Arc<Features>),
+    /// Behind a trait, so that a program which replays nothing links no file code to drop it.
+    Recording(Box<dyn Borrow<Arc<Features>> + Send + Sync>),
 }
 
 /// All that a monitor owns.
@@ -436,7 +438,7 @@ impl Monitor {
             Arc::clone(&stats),
         )?;
         let events = Arc::clone(&reader.events);
-        let origin = Origin::Recording(reader.features());
+        let origin = Origin::Recording(Box::new(reader.features()));
         let replay = Replay::new(&descriptors, reader)?;
         let waiter = Arc::clone(&replay.waiter);
         let source = RecordSource::File(Box::new(replay));
@@ -511,7 +513,7 @@ impl Monitor {
                 conversion: open.rings.as_ref().and_then(|rings| rings.conversion),
             },
             Origin::Recording(features) => {
-                Source { events, features: Some(Arc::clone(features)), conversion: None }
+                Source { events, features: Some(Arc::clone((**features).borrow())), conversion: None }
             }
         })
     }
@@ -529,7 +531,7 @@ impl Monitor {
         };
         let missing =
             || Error::new(PERFEV_REASON_ARGUMENT, libc::ENOENT, format!("the recording has no feature {id}"));
-        features.get(id).ok_or_else(missing)
+        (**features).borrow().get(id).ok_or_else(missing)
     }
 
     /// The first step of a close, while other calls may be under way. After this no callback is running, but for

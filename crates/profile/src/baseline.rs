@@ -33,7 +33,7 @@ impl Baseline {
     pub(crate) fn add(&mut self, row: &Row, texts: Vec<CString>) -> Result<()> {
         let key = (row.event, texts);
         let index = self.shares.find_or_add(key.clone(), || (key, 0.0))?;
-        self.shares[index as usize].1 += row.share;
+        self.shares[index as usize].1 += row.total_share;
         Ok(())
     }
 

@@ -190,7 +190,7 @@ pub struct perfev_row {
     pub total_samples: u64,
     pub total_period: u64,
     pub total_share: f64,
-    /// Since 1.1. After perfev_report_compare, its share in the baseline.
+    /// Since 1.1. After perfev_report_compare, its total_share in the baseline.
     pub baseline_share: f64,
 }
 

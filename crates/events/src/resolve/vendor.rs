@@ -106,10 +106,23 @@ pub fn alias_of(file: &TableFile, event: &TableEvent) -> Result<Alias> {
     })
 }
 
+/// Whether a PMU's aliases tell that its cores lack a common event. They do if the kernel has a name for it.
+fn is_unimplemented(host: &Host, pmu: &Pmu, number: u64) -> bool {
+    let is_named = match number {
+        0x1..=0x1d => true,
+        0x1f..=0x3f | 0x4000..=0x4006 => host.kernel_version() >= (5, 10),
+        _ => false,
+    };
+    is_named && pmu.event_numbers().is_ok_and(|listed| !listed.is_empty() && !listed.contains(&number))
+}
+
 /// One of Arm's architectural events, on a core PMU of an Arm machine.
 pub fn architectural(host: &Host, pmu: &Pmu, name: &str) -> Option<Alias> {
     let number =
         arm_names::plain_number(name).filter(|_| pmu.kind == PmuKind::Core && has_arm_cores(host))?;
+    if is_unimplemented(host, pmu, number) {
+        return None;
+    }
     let info = Info { scale: 1.0, unit: String::new(), flags: 0, description: ARM_DESCRIPTION.to_owned() };
     let source = Source::Table { file: "Arm's architecture".into(), name: name.to_owned(), info };
     Some(Alias { terms: format!("config={number:#x}"), source })
@@ -125,6 +138,14 @@ pub fn on_any_arm_core(resolver: &mut Resolver<'_>, name: &str, is_hidden: bool)
         return Ok(None);
     }
     if let Some(number) = arm_names::plain_number(name) {
+        if !is_hidden && resolver.cores()?.iter().any(|core| is_unimplemented(resolver.host, core, number)) {
+            return Err(Error::new(
+                PERFEV_REASON_ABSENT_EVENT,
+                libc::ENOENT,
+                format!("this machine's cores do not implement {}", quote(name)),
+            )
+            .with_hint("`perfev list` marks the events that open here"));
+        }
         let parts = on_each_core(resolver, Attr::new(TYPE_RAW, number))?;
         return Ok(Some(Event {
             description: ARM_DESCRIPTION.into(),

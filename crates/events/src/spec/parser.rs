@@ -237,7 +237,11 @@ impl<'a> Parser<'a> {
         let is_breakpoint =
             first.text.eq_ignore_ascii_case("mem") && ahead.rest().starts_with(|c: char| c.is_ascii_digit());
         let head = match first.text {
-            _ if is_breakpoint || first.text == "mem" => Head::Breakpoint(ahead.breakpoint()?),
+            "mem" => Head::Breakpoint(ahead.breakpoint()?),
+            _ if is_breakpoint => {
+                return Err(syntax_error(&first.span, "a breakpoint starts with 'mem:'")
+                    .with_hint("write it in lower case"));
+            }
             "kprobe" | "kretprobe" => Head::Probe(ahead.kprobe(first.text == "kretprobe")?),
             "uprobe" | "uretprobe" => ahead.uprobe(first.text == "uretprobe")?,
             // A subsystem of tracepoints may have this name too.

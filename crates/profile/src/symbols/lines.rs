@@ -50,7 +50,7 @@ impl Lines {
                     | SectionId::DebugMacro
                     | SectionId::DebugTypes
             );
-            let bytes = if is_unused { Vec::new() } else { file.content_of(id.name())? };
+            let bytes = if is_unused { Vec::new() } else { file.debug_content_of(id.name())? };
             memory::probe(bytes.len(), Self::WHAT)?;
             Ok(EndianArcSlice::new(bytes.into(), LittleEndian))
         };

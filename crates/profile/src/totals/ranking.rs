@@ -71,7 +71,8 @@ impl Ranking {
     /// Event by event, each from its largest share down. With `by_change`, from its largest change.
     pub fn sort(&mut self, by_change: bool) {
         // The bits of numbers that are not negative are in the numbers' order.
-        let change = |row: &Row| if by_change { (row.share - row.baseline_share).abs().to_bits() } else { 0 };
+        let change =
+            |row: &Row| if by_change { (row.total_share - row.baseline_share).abs().to_bits() } else { 0 };
         let key = |row: &Row| (row.event, Reverse((change(row), row.total.amount, row.own.amount)));
         self.rows.sort_unstable_by(|a, b| (key(&a.row), &a.values).cmp(&(key(&b.row), &b.values)));
     }

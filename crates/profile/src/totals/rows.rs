@@ -47,7 +47,7 @@ pub struct Row {
     pub share: f64,
     /// That of `total`.
     pub total_share: f64,
-    /// The share of the same row in the baseline.
+    /// The total share of the same row in the baseline.
     pub baseline_share: f64,
 }
 

@@ -30,7 +30,7 @@ impl UnwindTables {
         }
         let mini = if debug_file.is_none() { file.mini_debug_info()? } else { None };
         for holder in [Some(file), debug_file, mini.as_ref()].into_iter().flatten() {
-            let bytes = holder.content_of(".debug_frame")?;
+            let bytes = holder.debug_content_of(".debug_frame")?;
             if !bytes.is_empty() {
                 sections.push(cfi::Section::new(file, bytes, None)?);
                 break;
