@@ -44,6 +44,7 @@ static int open_tracker(recorder *self, perfev_opts *opts) {
 }
 
 static int open_monitors(recorder *self) {
+    enum { UNWIND_QUEUE_BYTES = 256 << 20 };
     recording *how = self->how;
     target *aim = &how->target;
     perfev_opts opts = aim->opts;
@@ -58,6 +59,9 @@ static int open_monitors(recorder *self) {
     opts.flags |= PERFEV_FALLBACK | PERFEV_SYNTHESIZE | PERFEV_UNORDERED |
                   (how->tracks_no_bpf ? 0 : PERFEV_KERNEL_SYMBOLS);
     if (!opts.period && !opts.freq) opts.freq = DEFAULT_FREQ;
+    // Reading a large program's unwind tables takes longer than a ring lasts.
+    if (how->writer_flags & PERFEV_WRITER_UNWIND && !(opts.flags & PERFEV_OVERWRITE))
+        opts.queue_bytes = UNWIND_QUEUE_BYTES;
     if (!how->uses_no_cache) aim->host.build_id_dir = default_build_id_dir();
     char *spec = joined_events(&aim->what);
     if (has_tracepoint(spec, opts.host)) opts.sample |= PERFEV_SAMPLE_RAW;
@@ -123,9 +127,11 @@ static perfev_stats stats_of(perfev_monitor *monitor) {
 
 static uint64_t put_totals(const recorder *self, const char *start) {
     perfev_stats stats = stats_of(self->sampler);
-    uint64_t lost = stats.lost_kernel + stats.lost_hardware + stats_of(self->tracker).lost_kernel;
+    uint64_t lost = stats.lost_kernel + stats.lost_queue + stats.lost_queue_other + stats.lost_hardware +
+                    stats_of(self->tracker).lost_kernel;
     fprintf(stderr, "%sperfev: %" PRIu64 " samples, %" PRIu64 " lost", start, stats.samples, lost);
     if (stats.flags & PERFEV_STATS_FINAL_LOSS_UNKNOWN) fputs(" or more", stderr);
+    if (stats.stacks_cut) fprintf(stderr, ", %" PRIu64 " stacks cut short", stats.stacks_cut);
     if (stats.throttles) fprintf(stderr, ", throttled %" PRIu64 " times", stats.throttles);
     if (stats.aux_gaps) fprintf(stderr, ", %" PRIu64 " gaps in the trace", stats.aux_gaps);
     if (stats.cpu_gaps) fprintf(stderr, ", %" PRIu64 " gaps from CPUs going offline", stats.cpu_gaps);

@@ -137,7 +137,10 @@ fn a_recording_names_the_hot_function_for_as_long_as_its_binary_can_be_had() {
     desk.run("rm workload; cc -O0 -Wl,--build-id -o workload \"$ROOT/tests/workload.c\"");
     assert_eq!(desk.json("perfev report --json")[0]["sym"], "hot_function");
     let uncached = desk.run("rm -r debug; perfev report 2>&1");
-    assert!(!uncached.contains("hot_function") && uncached.contains("warning"), "{uncached}");
+    assert!(
+        !uncached.contains("hot_function") && uncached.contains("is not the file that ran"),
+        "{uncached}"
+    );
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub mod archive;
 mod cache;
 mod compression;
 mod debug_files;
+#[cfg(feature = "compressed")]
+mod decoders;
 mod file_id;
 mod headers;
 mod image;
