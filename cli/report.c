@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// The options for exports are in the order of PERFEV_FORMAT_*.
+enum { LAST_FORMAT = PERFEV_FORMAT_FIREFOX };
 enum {
     OPT_FOLDED = OPT_FIRST_OWN,
     OPT_FLAME,
@@ -81,12 +83,12 @@ static int write_export(const replay *self, uint32_t format, const char *path) {
 
 // paths has one entry for each PERFEV_FORMAT_*, which is NULL if it is not wanted.
 static int export_all(replay *self, const char *const *paths) {
-    for (uint32_t format = PERFEV_FORMAT_FOLDED; format <= PERFEV_FORMAT_FIREFOX; format++)
+    for (uint32_t format = PERFEV_FORMAT_FOLDED; format <= LAST_FORMAT; format++)
         if (paths[format] && strcmp(paths[format], "-") && is_same_file(paths[format], self->path))
             usage_error("that is the recording itself", paths[format]);
     self->opts.flags |= PERFEV_REPORT_STACKS | (paths[PERFEV_FORMAT_FIREFOX] ? PERFEV_REPORT_TIMELINE : 0);
     int status = replay_run(self, NULL);
-    for (uint32_t format = PERFEV_FORMAT_FOLDED; self->report && format <= PERFEV_FORMAT_FIREFOX; format++)
+    for (uint32_t format = PERFEV_FORMAT_FOLDED; self->report && format <= LAST_FORMAT; format++)
         if (paths[format] && write_export(self, format, paths[format])) status = EXIT_FAILURE;
     return status;
 }
@@ -94,7 +96,7 @@ static int export_all(replay *self, const char *const *paths) {
 int report_main(int argc, char **argv) {
     replay self = {0};
     table_format format = {.least_branch = 0.005};
-    const char *keys = NULL, *exports[PERFEV_FORMAT_FIREFOX + 1] = {0};
+    const char *keys = NULL, *exports[LAST_FORMAT + 1] = {0};
     bool exports_any = false, wants_tree = false, refuses_tree = false;
     for (int option; (option = next_option(argc, argv, &USAGE)) != -1;) {
         switch (option) {
@@ -111,7 +113,7 @@ int report_main(int argc, char **argv) {
             format.least_branch = format.least_share = parse_percent("--percent-limit", optarg);
             break;
         case 'j': format.json = true; break;
-        case OPT_FOLDED ... OPT_FIREFOX:
+        case OPT_FOLDED ... OPT_FOLDED + LAST_FORMAT - PERFEV_FORMAT_FOLDED:
             exports[PERFEV_FORMAT_FOLDED + option - OPT_FOLDED] = option == OPT_FOLDED ? "-" : optarg;
             exports_any = true;
             break;

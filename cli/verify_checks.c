@@ -197,13 +197,16 @@ static finding check_user_read(void) {
 }
 
 static finding check_sampling(void) {
-    // The period is long, so that the kernel throttles nothing.
-    enum { SAMPLES = 100, PERIOD = 2000000 };
-    perfev_monitor *monitor = open_events("instructions:u", (perfev_opts){.period = PERIOD});
+    // The period is long, so that the kernel throttles nothing. Cycles are what profilers sample.
+    enum { PERIOD = 2000000, MANY_TURNS = 200000000 };
+    perfev_monitor *monitor = open_events("cycles:u", (perfev_opts){.period = PERIOD});
     if (!monitor) return lacking();
-    measure_loop(monitor, SAMPLES * (PERIOD / 2));
+    perfev_count cycles = {0};
+    measure_loop(monitor, MANY_TURNS);
+    perfev_read(monitor, PERFEV_TOTAL, &cycles, 1);
     tally seen = drain_and_close(monitor, (fresh_memory){0});
-    finding result = compared(seen.samples, SAMPLES, 0.02, "samples");
+    if (cycles.raw < PERIOD) return compared(cycles.raw, MANY_TURNS, 0, "cycles");
+    finding result = compared(seen.samples, cycles.raw / PERIOD, 0.04, "samples");
     return result.outcome == HELD ? check_share(seen.in_loop, seen.samples, "samples in the loop") : result;
 }
 

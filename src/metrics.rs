@@ -43,8 +43,8 @@ pub unsafe extern "C" fn perfev_events_discover_metrics(
     glob: *const c_char,
 ) -> c_int {
     on(events, |object: &EventsObject| {
-        // SAFETY: the header's convention for pointers.
         object.change(|list| {
+            // SAFETY: the header's convention for pointers.
             list.discover_metrics(unsafe { arguments::optional_text(glob, "glob") }?.unwrap_or(""))
         })
     })

@@ -63,8 +63,8 @@ pub unsafe extern "C" fn perfev_drain(
     callback: perfev_record_fn,
     ctx: *mut c_void,
 ) -> c_int {
-    // SAFETY: the header's convention for callbacks.
     on_monitor(monitor, |monitor| {
+        // SAFETY: the header's convention for callbacks.
         monitor.drain(timeout(timeout_ms), unsafe { closure_for(callback, ctx) }?).map(result_of)
     })
 }

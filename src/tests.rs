@@ -1,3 +1,5 @@
+//! What only Rust can ask of the C ABI: a panic inside it, and the entry points of the fuzzer.
+
 use crate::boundary::on;
 use crate::events::*;
 use perfev_core::abi::*;

@@ -802,6 +802,7 @@ typedef struct perfev_times {
 typedef struct perfev_value {
     uint32_t size;
     // PERFEV_COUNT_*: the worst among its events. PERFEV_COUNT_INCOMPLETE may err in either direction here.
+    // It is _NOT_OPENED if another event stands in for one of them, and _NEVER_RAN if a time that it needs is 0.
     uint32_t status;
     // In the metric's unit. NaN if the status says that there is no value, and after a division by zero.
     double value;

@@ -1,3 +1,5 @@
+//! The crate perf-event2 as a contender.
+
 use super::*;
 use perf_event::data::Record;
 use perf_event::events::{Dynamic, Software, Tracepoint};

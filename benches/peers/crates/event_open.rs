@@ -1,3 +1,5 @@
+//! The crate perf-event-open as a contender.
+
 use super::*;
 use perf_event_open::config::{self, Cpu, Opts, Proc, SampleOn, WakeUpOn, sibling};
 use perf_event_open::count::{Counter, group::CounterGroup};

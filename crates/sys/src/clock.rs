@@ -42,7 +42,7 @@ pub fn read_ns(clock: libc::clockid_t) -> u64 {
         }
     }
     // Unsigned, a 32-bit wall clock lasts until 2106.
-    now.seconds as std::ffi::c_ulong as u64 * NS_PER_SECOND + now.nanoseconds as u64
+    now.seconds as usize as u64 * NS_PER_SECOND + now.nanoseconds as u64
 }
 
 /// The date of a past time on a clock. `None` for 0, which is the time of synthesized records.

@@ -14,13 +14,13 @@ use zerocopy::IntoBytes;
 /// The ring of a `write_backward` event. It has no tail, so its records are copied out rather than lent.
 pub struct OverwriteRing {
     mapping: ReadOnlyMapping,
-    /// `data_head` at the last snapshot. It counts down. A 32-bit target only relies on its low half.
+    /// `data_head` at the last snapshot. It counts down. A 32-bit build only relies on its low half.
     last_head: u64,
 }
 
 impl OverwriteRing {
-    /// Maps an event's ring. `bytes` is its size: a power of two of pages. The mapping is read-only, which is
-    /// what makes the kernel overwrite.
+    /// Maps an event's ring. `bytes` is a power-of-two number of pages, without the control page. The mapping is
+    /// read-only, which is what makes the kernel overwrite.
     pub fn map(fd: &Fd, bytes: usize) -> SysResult<Self> {
         let mapping = ReadOnlyMapping::new(fd.map_ring(page_bytes() + bytes, Access::ReadOnly)?);
         Ok(Self { mapping, last_head: 0 })

@@ -60,6 +60,7 @@ pub const PERFEV_VALUE_WITHIN_THRESHOLD: u32 = 1u32 << 1;
 pub struct perfev_value {
     pub size: u32,
     /// PERFEV_COUNT_*: the worst among its events. PERFEV_COUNT_INCOMPLETE may err in either direction here.
+    /// It is _NOT_OPENED if another event stands in for one of them, and _NEVER_RAN if a time that it needs is 0.
     pub status: u32,
     /// In the metric's unit. NaN if the status says that there is no value, and after a division by zero.
     pub value: f64,

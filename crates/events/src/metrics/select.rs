@@ -8,7 +8,7 @@ use crate::event::Event;
 use crate::resolve::errors::is_out_of_memory;
 use crate::resolve::generic::is_hidden;
 use crate::resolve::resolver::Resolver;
-use crate::spec::glob::{matches_glob, searches_text};
+use crate::spec::glob::{matches_glob, searches_descriptions};
 use crate::spec::syntax::{Span, syntax_error};
 use crate::tables;
 use crate::tables::entries::{Definition, Ungrouped};
@@ -235,7 +235,7 @@ pub fn discover(resolver: &mut Resolver<'_>, glob: &str) -> Result<Vec<Metric>> 
         if glob.is_empty()
             || matches(name)
             || groups.split(';').any(matches)
-            || searches_text(&glob) && matches(description)
+            || searches_descriptions(&glob) && matches(description)
         {
             let metric = match prepare(resolver, &catalog, candidate, 0) {
                 Ok(one) => one.metric,

@@ -9,7 +9,7 @@ use crate::host::machine::Host;
 use crate::host::pmu::PmuKind;
 use crate::host::tracefs;
 use crate::list::EVENT_LIST;
-use crate::spec::glob::{matches_glob, searches_text};
+use crate::spec::glob::{matches_glob, searches_descriptions};
 use crate::spec::modifiers::Modifiers;
 use crate::spec::syntax::{Head, Item, NO_SPAN, Word};
 use crate::tables::Files;
@@ -31,7 +31,7 @@ impl Search {
     }
 
     fn wants_described(&self, name: &str, description: &str) -> bool {
-        self.wants(name) || searches_text(&self.glob) && self.wants(description)
+        self.wants(name) || searches_descriptions(&self.glob) && self.wants(description)
     }
 
     fn add(&mut self, name: &str, mut event: Event) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Shell-style patterns: `*`, `?`, `[a-c]` and `[!a-c]`.
 
 /// Whether the pattern is `*WORD*`, which also looks in the descriptions of a table's entries.
-pub fn searches_text(pattern: &str) -> bool {
+pub fn searches_descriptions(pattern: &str) -> bool {
     pattern.strip_prefix('*').and_then(|rest| rest.strip_suffix('*')).is_some_and(|word| !is_glob(word))
 }
 
@@ -12,8 +12,8 @@ pub fn is_glob(text: &str) -> bool {
 
 /// Where matching resumes after a `*`.
 struct AfterStar {
-    in_pattern: usize,
-    in_text: usize,
+    pattern_at: usize,
+    text_at: usize,
 }
 
 /// Whether the pattern matches the whole text.
@@ -22,26 +22,26 @@ struct AfterStar {
 pub fn matches_glob(pattern: &str, text: &str) -> bool {
     let pattern = pattern.as_bytes();
     let text = text.as_bytes();
-    let mut in_pattern = 0;
-    let mut in_text = 0;
+    let mut pattern_at = 0;
+    let mut text_at = 0;
     let mut last_star = None;
-    while in_text < text.len() {
-        if pattern.get(in_pattern) == Some(&b'*') {
-            in_pattern += 1;
-            last_star = Some(AfterStar { in_pattern, in_text });
-        } else if let Some(width) = match_one(&pattern[in_pattern..], text[in_text]) {
-            in_pattern += width;
-            in_text += 1;
+    while text_at < text.len() {
+        if pattern.get(pattern_at) == Some(&b'*') {
+            pattern_at += 1;
+            last_star = Some(AfterStar { pattern_at, text_at });
+        } else if let Some(width) = match_one(&pattern[pattern_at..], text[text_at]) {
+            pattern_at += width;
+            text_at += 1;
         } else if let Some(star) = &mut last_star {
             // Let the star match one more byte.
-            star.in_text += 1;
-            in_pattern = star.in_pattern;
-            in_text = star.in_text;
+            star.text_at += 1;
+            pattern_at = star.pattern_at;
+            text_at = star.text_at;
         } else {
             return false;
         }
     }
-    pattern[in_pattern..].iter().all(|&byte| byte == b'*')
+    pattern[pattern_at..].iter().all(|&byte| byte == b'*')
 }
 
 /// The length of the pattern's first element, if that element matches the byte.

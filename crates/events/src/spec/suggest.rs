@@ -26,7 +26,7 @@ fn nearest<'a, S: AsRef<str>>(word: &str, candidates: &'a [S]) -> Option<&'a str
     let mut best = None;
     let mut fewest_edits = tolerance + 1;
     for candidate in candidates.iter().map(AsRef::as_ref) {
-        if candidate.len().abs_diff(word.len()) > tolerance {
+        if candidate.is_empty() || candidate.len().abs_diff(word.len()) > tolerance {
             continue;
         }
         let edits = edit_distance(&word, &normalize(candidate));

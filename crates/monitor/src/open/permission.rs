@@ -133,7 +133,7 @@ pub fn missing_right(trials: Trials<'_>, refusal: &OpenError, part: &Part) -> Di
             "context-switches" | "cpu-migrations" => {
                 "this event would read 0 with :u, so record PERFEV_SWITCHES instead, or "
             }
-            _ => "add :u to count in user mode only, or ",
+            _ => "add :u, or open with PERFEV_FALLBACK, to count in user mode only; or ",
         };
         denied(forbids("measuring the kernel"), format!("{advice}{}", lower_to(1)))
     } else if (has_field(PERFEV_SAMPLE_PHYS_ADDR) || part.is_spe()) && is_above(1) {

@@ -1,4 +1,4 @@
-//! Which descriptors record names, mappings and context switches: exactly one for each thread and ring.
+//! Which descriptors record thread names, mappings and context switches: exactly one for each thread and ring.
 
 use super::opener::Opener;
 use crate::count::counters::Counters;
@@ -15,27 +15,27 @@ use perfev_events::{Event, Part};
 /// `perfev_control` can stop that event's group, and another group's samples would then lack their mappings. A
 /// signal profiler's event stops at every sample.
 pub fn leader_may_carry(opener: &Opener<'_>) -> bool {
-    let records = |event: &&Event| event.parts.iter().any(|part| opener.setup.uses_ring(part));
-    let mut leaders = opener.events.iter().filter(records).map(|event| event.leader);
+    let uses_ring = |event: &&Event| event.parts.iter().any(|part| opener.setup.uses_ring(part));
+    let mut leaders = opener.events.iter().filter(uses_ring).map(|event| event.leader);
     let first = leaders.next();
     opener.setup.side_band != 0
         && !opener.options.has(Flags::RING_PER_THREAD)
         && leaders.all(|other| Some(other) == first)
 }
 
-/// Has a group's leader record the side band, if that records anyway and is on every CPU in scope. A member would
-/// do so even while its leader is disabled.
+/// Makes a group's leader record the side band, if it already writes to a ring on every CPU in scope. Returns whether
+/// it did. A member would record even while its leader is disabled.
 pub fn give_to_leader(opener: &Opener<'_>, plans: &mut [KernelGroup]) -> bool {
     let [KernelGroup { members, cpus, .. }] = plans else { return false };
     let leader = &mut members[0];
     // A pinned event that loses its place stops writing these too, and so does a trace whose area is full.
     let may_stop = leader.attr.has(flag::PINNED) || opener.events[leader.event].has(PERFEV_EVENT_AUX);
     let sees_children = leader.attr.has(flag::INHERIT) == opener.setup.inherits;
-    let is_fit = leader.uses_ring && sees_children && !may_stop && *cpus == Some(opener.cpus.in_scope());
-    if is_fit {
+    let can_carry = leader.uses_ring && sees_children && !may_stop && *cpus == Some(opener.cpus.in_scope());
+    if can_carry {
         leader.attr.flags |= opener.setup.side_band;
     }
-    is_fit
+    can_carry
 }
 
 /// Adds a dummy if no event records the side band, and one for the CPUs that are not listed: the kernel reports a
@@ -79,14 +79,16 @@ fn add_dummy(
 /// The plan of a dummy that goes on recording names and mappings on CPUs that are removed after the open. `None`
 /// if the monitor records neither. Its records count as those of the event that wrote them before.
 pub fn plan_for_removed_cpus(plans: &[KernelGroup]) -> Option<KernelGroup> {
-    const BITS: u64 = flag::SIDE_BAND & !flag::CONTEXT_SWITCH;
+    const NAMES_AND_MAPPINGS: u64 = flag::SIDE_BAND & !flag::CONTEXT_SWITCH;
     const SHARED_WITH_RING: u64 =
         flag::COMM_EXEC | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID | flag::WATERMARK | flag::WRITE_BACKWARD;
-    let carrier =
-        plans.iter().map(KernelGroup::leader).find(|leader| leader.uses_ring && leader.attr.has(BITS))?;
+    let carrier = plans
+        .iter()
+        .map(KernelGroup::leader)
+        .find(|leader| leader.uses_ring && leader.attr.has(NAMES_AND_MAPPINGS))?;
     let dummy = Attr::dummy();
     let attr = Attr {
-        flags: dummy.flags | carrier.attr.flags & (BITS | SHARED_WITH_RING),
+        flags: dummy.flags | carrier.attr.flags & (NAMES_AND_MAPPINGS | SHARED_WITH_RING),
         sample_type: perfev_data::record::Layout::of(&carrier.attr).leading,
         read_format: carrier.attr.read_format & !FORMAT_GROUP,
         clockid: carrier.attr.clockid,

@@ -10,19 +10,19 @@ use perfev_sys::{Descriptors, Fd, PidCpu, process};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-/// The machine, the options and the target. None of it ever changes.
+/// The machine, the options and the target. They are fixed once the monitor is open.
 pub struct Context {
     pub descriptors: Arc<Descriptors>,
     pub host: Host,
     pub options: Options,
     /// The formulas over the events, which the monitor only hands on.
     pub metrics: Vec<Metric>,
-    /// The listed threads or processes, sorted, with the caller for 0 or for none.
+    /// The listed threads or processes, sorted. The caller stands in for 0, and unless CPU-wide for an empty list.
     pub pids: Vec<i32>,
     /// Whether the monitor ends when all of those have exited.
     pub ends_with_pids: bool,
     cgroup: Option<Fd>,
-    /// Whether the descriptors were opened elsewhere. Their opener may still rely on them.
+    /// Whether the descriptors were opened elsewhere. Whoever opened them may still rely on them.
     pub is_adopted: bool,
 }
 

@@ -1,3 +1,5 @@
+//! Counts, their rows and their statuses.
+
 use super::*;
 
 const EXACT: Status = Status::Exact;

@@ -1,3 +1,5 @@
+//! Records: their fields, their order, and loss.
+
 use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

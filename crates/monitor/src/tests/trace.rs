@@ -1,4 +1,4 @@
-//! Memory samples that need the library's help: AMD's are filtered, and Arm's are decoded from a trace.
+//! AUX traces, the decoding of SPE, and the filtering of IBS.
 
 use super::*;
 use perfev_data::file::Writer;
@@ -18,6 +18,9 @@ const KERNEL: u64 = 0xffff_8000_0000_0000;
 
 /// The packets of operation `n`, whose values all follow from `n`.
 fn packets(n: u64) -> Vec<u8> {
+    let [instruction, context, operation, event_bits] = [0xb0, 0x65, 0x49, 0x52];
+    let [issue_latency, total_latency, virtual_address, physical_address, source, timestamp] =
+        [0x99, 0x98, 0xb2, 0xb3, 0x43, 0x71];
     let packet = |header: &[u8], payload: u64| {
         [header, &payload.to_le_bytes()[..1 << (header[header.len() - 1] >> 4 & 3)]].concat()
     };
@@ -29,23 +32,23 @@ fn packets(n: u64) -> Vec<u8> {
     // Retired; then an L1 hit, an L1 miss, a last-level hit and a last-level miss; with and without a TLB walk.
     let events = 2 | [0x4, 0xc, 0x10c, 0x30c][n as usize % 4] | if n.is_multiple_of(3) { 0x30 } else { 0x10 };
     let mut all = vec![
-        packet(&[0xb0], pc | 1 << 63),
-        packet(&[0x65], 8),
-        packet(&[0x49], n / 4 % 2),
-        packet(&[0x52], events),
+        packet(&[instruction], pc | 1 << 63),
+        packet(&[context], 8),
+        packet(&[operation], n / 4 % 2),
+        packet(&[event_bits], events),
     ];
     all.extend([
-        packet(&[0x99], 3),
-        packet(&[0x98], 30 + n),
+        packet(&[issue_latency], 3),
+        packet(&[total_latency], 30 + n),
         packet(&[0x21, 0x98], 999),
-        packet(&[0xb2], data),
-        packet(&[0xb3], 0x8000_0000 + n),
+        packet(&[virtual_address], data),
+        packet(&[physical_address], 0x8000_0000 + n),
     ]);
-    all.extend([packet(&[0x43], 0), vec![0; n as usize % 3], packet(&[0x71], 1000 + n)]);
+    all.extend([packet(&[source], 0), vec![0; n as usize % 3], packet(&[timestamp], 1000 + n)]);
     all.concat()
 }
 
-fn announce(event: &FakeEvent, bytes: &[u8], time: u64, flags: u64) {
+fn write_with_aux_record(event: &FakeEvent, bytes: &[u8], time: u64, flags: u64) {
     assert!(event.write(&side_band(
         event,
         PERFEV_RECORD_AUX,
@@ -81,7 +84,7 @@ fn open_spe() -> (Bench, Monitor, FakeEvent) {
 fn spe_packets_become_ordinary_samples_and_their_loss_is_counted() {
     let ((bench, monitor, event), mut samples) = (open_spe(), Vec::new());
     for batch in 0..10 {
-        announce(
+        write_with_aux_record(
             &event,
             &(batch * 50..batch * 50 + 50).flat_map(packets).collect::<Vec<u8>>(),
             2000 + batch,
@@ -110,7 +113,12 @@ fn spe_packets_become_ordinary_samples_and_their_loss_is_counted() {
     assert_eq!([texts(0), texts(7)], [("LOAD", "L1 hit".to_owned()), ("STORE", "L3 miss".to_owned())]);
 
     bench.kernel.events().values_mut().for_each(|event| event.enabled = false);
-    announce(&event, &[&[0x07][..], &packets(1), &packets(2)[..7]].concat(), 3000, AUX_FLAG_TRUNCATED);
+    write_with_aux_record(
+        &event,
+        &[&[0x07][..], &packets(1), &packets(2)[..7]].concat(),
+        3000,
+        AUX_FLAG_TRUNCATED,
+    );
     flush_and_drain(&monitor, |_| {});
     let stats = monitor.stats().unwrap();
     assert!(
@@ -136,7 +144,7 @@ fn spe_gets_the_period_and_the_clock_that_it_really_has() {
 fn a_trace_of_any_other_kind_is_delivered_as_data() {
     let bench = Bench::new("/sys/devices/system/cpu/online 0\ncs_etm/type 13");
     let (monitor, mut data) = (bench.open("cs-etm", Options::default()), Vec::new());
-    announce(&bench.kernel.opened()[0], b"sixteen bytes...", 5, 0);
+    write_with_aux_record(&bench.kernel.opened()[0], b"sixteen bytes...", 5, 0);
     assert_eq!(
         flush_and_drain(&monitor, |record| data.extend(copied(record.aux.cast::<u8>(), record.n_aux))),
         Drained::Records(2)
@@ -151,7 +159,7 @@ fn perf_decodes_our_spe_recording_as_we_do() {
     let file = std::fs::File::create(&path).unwrap();
     let mut writer =
         Writer::open(&Descriptors::real(), file.as_raw_fd(), monitor.source().unwrap(), 0).unwrap();
-    announce(&event, &(0..120).flat_map(packets).collect::<Vec<u8>>(), 2000, 0);
+    write_with_aux_record(&event, &(0..120).flat_map(packets).collect::<Vec<u8>>(), 2000, 0);
     drain_raw(&monitor, |bytes| writer.add(bytes).unwrap()).unwrap();
     writer.finish().unwrap();
 
@@ -258,7 +266,7 @@ fn a_raw_trace_comes_in_time_order_behind_its_aux_record() {
         let traces = [[1u8; 64], [2; 64]];
         let mut seen = Vec::new();
         for (time, trace) in (100..).zip(&traces) {
-            announce(&event, trace, time, 0);
+            write_with_aux_record(&event, trace, time, 0);
             flush_and_drain(&monitor, |record| {
                 seen.push((record.r#type, record.time, copied(record.aux.cast::<u8>(), record.n_aux)))
             });

@@ -167,7 +167,7 @@ impl Row {
         // Few rules read another register, so the old values are copied only for those.
         let reads_registers =
             |(_, recipe): &(u8, Recipe)| !matches!(recipe, Recipe::SavedAt(_) | Recipe::Undefined);
-        let old = self.registers.iter().any(reads_registers).then(|| *registers);
+        let old = if self.registers.iter().any(reads_registers) { Some(*registers) } else { None };
         registers.set(arch.sp, Some(cfa));
         let mut failure = PERFEV_STACK_NO_RULE;
         for (register, recipe) in &self.registers {
