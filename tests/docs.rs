@@ -42,7 +42,9 @@ fn every_snippet_compiles_and_every_program_works() {
 #[test]
 fn every_link_leads_to_a_file_and_the_readme_lists_every_page() {
     for page in pages() {
-        for link in read(&page).split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
+        // A C++ lambda looks like a link.
+        let prose: String = read(&page).split("```").step_by(2).collect();
+        for link in prose.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
             assert!(root().join(&page).with_file_name(link).exists(), "{page}: {link}");
         }
         assert!(page == "README.md" || read("README.md").contains(&format!("]({page})")), "{page}");

@@ -1,6 +1,7 @@
 // Work whose true count is known, and small helpers.
 #include "check.h"
 #include <dirent.h>
+#include <semaphore.h>
 #include <time.h>
 
 perfev_monitor *open_or_fail(const char *file, int line, const char *spec, const perfev_opts *opts) {
@@ -193,11 +194,12 @@ void reap(child held) {
 
 static pthread_t threads[1000];
 static int n_threads;
-static pthread_barrier_t start_line;
+// Bionic has no barriers before API 24.
+static sem_t started, may_go;
 
 static void *wait_and_fault(void *faults) {
-    pthread_barrier_wait(&start_line);
-    pthread_barrier_wait(&start_line);
+    sem_post(&started);
+    while (sem_wait(&may_go)) continue;
     if (faults) fault((size_t)faults);
     return NULL;
 }
@@ -205,13 +207,13 @@ static void *wait_and_fault(void *faults) {
 void start_threads(int count, size_t faults) {
     pthread_attr_t small;
     CHECK(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, 256 << 10));
-    CHECK(!pthread_barrier_init(&start_line, NULL, count + 1));
+    CHECK(!sem_init(&started, 0, 0) && !sem_init(&may_go, 0, 0));
     for (n_threads = 0; n_threads < count; n_threads++)
         CHECK(!pthread_create(&threads[n_threads], &small, wait_and_fault, (void *)faults));
-    pthread_barrier_wait(&start_line);
+    while (count) count -= !sem_wait(&started);
 }
 
 void wake_threads(void) {
-    pthread_barrier_wait(&start_line);
+    for (int i = 0; i < n_threads; i++) sem_post(&may_go);
     while (n_threads) pthread_join(threads[--n_threads], NULL);
 }
