@@ -69,6 +69,51 @@ TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
     }
 }
 
+static void *flush_soon(void *m) {
+    usleep(50000);
+    OK(perfev_flush(m));
+    return NULL;
+}
+
+// With this latency no tick comes, so only the flush can end a wait.
+TEST(a_flush_wakes_a_drain_and_a_poll_that_begins_later) {
+    perfev_monitor *m = OPEN(watch_spec(0, "/period=1/"), .latency_ms = 1000000);
+    tally seen = {0};
+    pthread_t flusher;
+    OK(perfev_enable(m));
+    EQUAL(perfev_drain(m, 0, tally_record, &seen), 0);
+    write_watched(0, 5);
+    CHECK(!pthread_create(&flusher, NULL, flush_soon, m));
+    EQUAL(perfev_drain(m, 30000, tally_record, &seen), 5);
+    pthread_join(flusher, NULL);
+    EQUAL(perfev_drain(m, 0, tally_record, &seen), 0);
+    write_watched(0, 3);
+    OK(perfev_flush(m));
+    EQUAL(poll(&(struct pollfd){perfev_poll_fd(m), POLLIN, 0}, 1, 0), 1);
+    EQUAL(perfev_drain(m, 0, tally_record, &seen), 3);
+    OK(perfev_close(m));
+}
+
+static void fault_100_times(void) {
+    fault(100);
+}
+
+TEST(a_drain_that_does_not_wait_sees_the_end_right_after_another) {
+    for (int is_ordered = 0; is_ordered < 2; is_ordered++) {
+        child target = fork_held(fault_100_times);
+        perfev_monitor *m = OPEN("faults:u", .period = 1, .pids = &target.pid, .n_pids = 1,
+                                 .latency_ms = 1000000, .flags = is_ordered ? 0 : PERFEV_UNORDERED);
+        tally seen = {0};
+        OK(perfev_enable(m));
+        OK(perfev_drain(m, 0, tally_record, &seen));
+        release(target), reap(target);
+        CHECK(perfev_drain(m, 0, tally_record, &seen) >= 100);
+        EQUAL(seen.samples, total_of(m, 0).value);
+        EQUAL(perfev_drain(m, 0, tally_record, &seen), -ENODATA);
+        OK(perfev_close(m));
+    }
+}
+
 TEST(held_records_wait_for_their_age_or_a_flush) {
     perfev_monitor *m =
         OPEN("faults:u", .period = 1, .queue_bytes = 1 << 20, .hold_ms = 1000000, .latency_ms = 5);

@@ -186,6 +186,9 @@ impl Monitor {
             && let Some(rings) = &open.rings
         {
             rings.schedule.set_poll_timer();
+            if rings.schedule.is_flush_due() {
+                rings.schedule.pass_soon();
+            }
         }
         Ok(fd)
     }

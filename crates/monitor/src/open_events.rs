@@ -270,10 +270,7 @@ impl OpenEvents {
     pub fn flush(&self) -> Result<()> {
         match &self.rings {
             Some(rings) if rings.queue.is_some() => return pass::fill_queue(self, true),
-            Some(rings) => {
-                rings.schedule.request_flush();
-                rings.schedule.pass_soon();
-            }
+            Some(rings) => rings.schedule.flush_soon(),
             None => {}
         }
         Ok(())

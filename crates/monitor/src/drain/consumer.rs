@@ -40,6 +40,14 @@ struct Stream {
     decoding: DecodeState,
 }
 
+/// Who is draining.
+#[derive(Clone, Copy, PartialEq)]
+enum Drain {
+    Decoded,
+    Raw,
+    Subscriber,
+}
+
 /// Makes one pass. Returns how many records it delivered, and how it ended.
 type Pass<'a> = &'a mut dyn FnMut(&mut Stream) -> (u64, Flow);
 
@@ -142,12 +150,12 @@ impl Consumer {
         deadline: Deadline,
         mut each: impl FnMut(Record<'_>) -> ControlFlow<()>,
     ) -> Result<Drained> {
-        self.drain_as_caller(deadline, &mut |stream| self.decoded_pass(&mut each, stream))
+        self.drain_as_caller(Drain::Decoded, deadline, &mut |stream| self.decoded_pass(&mut each, stream))
     }
 
     /// Drains spans on the calling thread.
     pub fn drain_raw(&self, deadline: Deadline, each: SpanFn<'_>) -> Result<Drained> {
-        self.drain_as_caller(deadline, &mut |stream| {
+        self.drain_as_caller(Drain::Raw, deadline, &mut |stream| {
             SpanDelivery::receive(each, &self.halt.reasons, &self.stats, |sink| stream.source.spans(sink))
         })
     }
@@ -157,7 +165,7 @@ impl Consumer {
         self.holder.store(thread_token(), SeqCst);
         let _turn = Turn { consumer: self, next_holder: SUBSCRIBER_AT_REST };
         let pass: Pass<'_> = &mut |stream| self.decoded_pass(&mut each, stream);
-        while let Some(Drained::Records(_)) = self.run(Deadline::NEVER, false, pass)? {}
+        while let Some(Drained::Records(_)) = self.run(Drain::Subscriber, Deadline::NEVER, pass)? {}
         Ok(())
     }
 
@@ -173,25 +181,32 @@ impl Consumer {
         decoding.receive(each, &self.halt.reasons, &self.stats, |sink| source.records(sink))
     }
 
-    fn drain_as_caller(&self, deadline: Deadline, pass: Pass<'_>) -> Result<Drained> {
+    fn drain_as_caller(&self, drain: Drain, deadline: Deadline, pass: Pass<'_>) -> Result<Drained> {
         self.claim(thread_token())?;
         let _turn = Turn { consumer: self, next_holder: NOBODY };
-        self.run(deadline, deadline != Deadline::NOW, pass)?.ok_or_else(closed)
+        self.run(drain, deadline, pass)?.ok_or_else(closed)
     }
 
     /// Sleeps and passes until there is something to return. `None` if it was halted.
-    fn run(&self, deadline: Deadline, is_interruptible: bool, pass: Pass<'_>) -> Result<Option<Drained>> {
+    fn run(&self, drain: Drain, deadline: Deadline, pass: Pass<'_>) -> Result<Option<Drained>> {
+        let is_interruptible = drain != Drain::Subscriber && deadline != Deadline::NOW;
         let stream = &mut *self.stream.lock();
         let must_leave = || self.halt.is_requested() || is_interruptible && self.halt.take_interrupt();
         let leave = || Ok((!self.halt.is_requested()).then_some(Drained::Interrupted));
         // Whoever polls our descriptor has already slept, and may have taken the rings' readiness away.
         let mut until =
             if self.waiter.is_lent() || stream.source.passes_at_once() { Deadline::NOW } else { deadline };
+        let mut may_skip = deadline == Deadline::NOW
+            && !self.waiter.is_lent()
+            && stream.source.may_skip_poll(drain == Drain::Raw);
         loop {
             if must_leave() {
                 return leave();
             }
-            stream.source.sleep(std::mem::replace(&mut until, deadline))?;
+            let polls = !std::mem::take(&mut may_skip);
+            if polls {
+                stream.source.sleep(std::mem::replace(&mut until, deadline))?;
+            }
             if must_leave() {
                 // The sleep may have cleared a notification that was for something else.
                 self.waiter.notify();
@@ -209,7 +224,7 @@ impl Consumer {
                 Err(Stop::Halted) => return Ok(None),
                 Ok(()) if delivered != 0 => return Ok(Some(Drained::Records(delivered))),
                 Ok(()) if was_complete => return stream.source.final_error().map(|()| Some(Drained::Ended)),
-                Ok(()) if deadline.passed() && !stream.source.has_more() => {
+                Ok(()) if polls && deadline.passed() && !stream.source.has_more() => {
                     return Ok(Some(Drained::Records(0)));
                 }
                 Ok(()) => {}

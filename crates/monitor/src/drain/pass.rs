@@ -57,11 +57,10 @@ impl ExitPoll {
 /// Sleeps until a pass is due, or until the deadline.
 pub fn sleep_on_rings(open: &OpenEvents, deadline: Deadline) -> Result<()> {
     let Some(rings) = &open.rings else { return Ok(()) };
-    let waiter = &rings.schedule.ring_waiter;
     let next_look = || Deadline(open.exit_poll.next_look.load(SeqCst));
     let mut may_have_ended = false;
     let mut outcome = Ok(());
-    waiter.sleep(deadline.min(rings.schedule.next_pass()).min(next_look()), |token, has_hung_up| {
+    rings.schedule.sleep(deadline.min(next_look()), |token, has_hung_up| {
         may_have_ended |= token == EXIT || has_hung_up;
         if token != EXIT && has_hung_up {
             open.lifetime.lock().look_more_often();
@@ -71,7 +70,8 @@ pub fn sleep_on_rings(open: &OpenEvents, deadline: Deadline) -> Result<()> {
         }
     });
     if may_have_ended || next_look().passed() {
-        open.exit_poll.look(open, &waiter.poller).inspect_err(|_| open.exit_poll.look_soon())?;
+        let poller = &rings.schedule.ring_waiter.poller;
+        open.exit_poll.look(open, poller).inspect_err(|_| open.exit_poll.look_soon())?;
     }
     outcome
 }

@@ -80,6 +80,15 @@ impl RecordSource {
         matches!(self, Self::Rings(open) if open.context.options.has(Flags::OVERWRITE))
     }
 
+    /// Whether a drain that does not wait may try a pass first, and save its system call if that finds records.
+    /// Not if the pass would hold records back, since the targets may have ended, which releases them.
+    pub fn may_skip_poll(&self, is_raw: bool) -> bool {
+        let Self::Rings(open) = self else { return false };
+        let Some(schedule) = open.rings.as_ref().map(|rings| &rings.schedule) else { return false };
+        let takes_all = is_raw || open.context.options.has(Flags::UNORDERED) || schedule.is_flush_due();
+        takes_all && schedule.was_just_polled()
+    }
+
     /// Whether another pass is sure to get further, even without time to wait.
     pub fn has_more(&self) -> bool {
         match self {

@@ -25,6 +25,10 @@ pub struct Schedule {
     pub is_mark_due: AtomicBool,
     /// On the clock of `now_ns`; `u64::MAX` while there is nothing to wait for but a wake-up.
     next_pass: AtomicU64,
+    /// Whether a thread is in [`Schedule::sleep`].
+    has_sleeper: AtomicBool,
+    /// A tick after the last sleep, on the clock of `now_ns`.
+    next_poll: AtomicU64,
 }
 
 impl Schedule {
@@ -39,6 +43,8 @@ impl Schedule {
             is_flush_due: false.into(),
             is_mark_due: false.into(),
             next_pass: 0.into(),
+            has_sleeper: false.into(),
+            next_poll: 0.into(),
         })
     }
 
@@ -65,6 +71,34 @@ impl Schedule {
         self.ring_waiter.notify();
     }
 
+    /// Asks for a pass that holds nothing back. A consumer that flushes for itself needs no wake-up.
+    pub fn flush_soon(&self) {
+        self.request_flush();
+        self.next_pass.store(0, SeqCst);
+        if self.has_sleeper.load(SeqCst) || self.ring_waiter.is_lent() {
+            self.ring_waiter.notify();
+        }
+    }
+
+    /// Sleeps until a pass is due, or until the deadline. `each` is as in [`Waiter::sleep`].
+    pub fn sleep(&self, deadline: Deadline, each: impl FnMut(u64, bool)) {
+        // This comes before `next_pass` is read, so a flush is either seen or wakes us.
+        self.has_sleeper.store(true, SeqCst);
+        self.ring_waiter.sleep(deadline.min(Deadline(self.next_pass.load(SeqCst))), each);
+        self.has_sleeper.store(false, SeqCst);
+        self.next_poll.store(now_ns() + self.tick_ns, SeqCst);
+    }
+
+    /// Whether the epoll set was asked less than a tick ago.
+    pub fn was_just_polled(&self) -> bool {
+        !Deadline(self.next_poll.load(SeqCst)).passed()
+    }
+
+    /// Whether a flush waits for a pass.
+    pub fn is_flush_due(&self) -> bool {
+        self.is_flush_due.load(SeqCst)
+    }
+
     /// Makes the next pass hold nothing back.
     pub fn request_flush(&self) {
         self.is_flush_due.store(true, SeqCst);
@@ -72,10 +106,6 @@ impl Schedule {
 
     pub fn take_flush(&self) -> bool {
         self.is_flush_due.swap(false, SeqCst)
-    }
-
-    pub fn next_pass(&self) -> Deadline {
-        Deadline(self.next_pass.load(SeqCst))
     }
 
     /// At the start of a pass: plans the next one for a tick from now, and returns that time.
