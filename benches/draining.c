@@ -5,6 +5,8 @@
 
 // Time order is one more contender.
 enum { ORDERED = MAX_CONTENDERS, ENTRIES };
+// Turns whose checksum cannot be compared. More than these would be a contender that doubles samples.
+enum { MAX_DISTURBED_TURNS = 7 };
 
 // Under 12 to 35 frames, so that call chains vary in length.
 __attribute__((noinline)) static void touch(int depth, volatile const char *address) {
@@ -32,7 +34,8 @@ static const contender *entry(int who) {
                                                                : NULL;
 }
 
-// Returns what the callbacks added up.
+// Returns what the callbacks added up. It has more samples than were made if the kernel took a page away
+// meanwhile, as memory reclaim does.
 static sink take_turn(int who, int format, size_t faults, unsigned seed, series times[2][ENTRIES]) {
     const contender *self = entry(who);
     void *rings = self->open_rings(
@@ -49,7 +52,7 @@ static sink take_turn(int who, int format, size_t faults, unsigned seed, series 
              if (who == ORDERED) CHECK(!perfev_flush(rings));
              decodes ? self->drain_decoded(rings, on_sample, &to) : self->drain_raw(rings, on_raw, &to));
         if (round >= 2 && round % 2 == 0) total.samples += to.samples, total.sum += to.sum;
-        if (round >= 2) CHECK(to.samples == CPUS * faults && !to.lost);
+        if (round >= 2) CHECK(to.samples >= CPUS * faults && !to.lost);
     }
     self->close_rings(rings);
     return total;
@@ -86,7 +89,7 @@ static void drain_into_a_counter(void) {
                                            : drain_spans(rings, count_in_span, &to.samples);
                  else perfev_flush(rings), decodes ? perfev_drain(rings, 0, count_record, &to.samples)
                                                    : perfev_drain_raw(rings, 0, count_in_span, &to.samples));
-            CHECK(!round || to.samples == SAMPLES);
+            CHECK(!round || to.samples >= SAMPLES);
         }
         contenders[who]->close_rings(rings);
     }
@@ -104,13 +107,17 @@ void bench_drain(void) {
     for (int format = 0; format < LENGTH(FORMATS); format++) {
         static series times[2][ENTRIES];
         memset(times, 0, sizeof times);
+        size_t faults = RING_BYTES / FORMATS[format].bytes * 9 / 10, disturbed = 0;
         for (unsigned seed = 1; seed <= (format == PLAIN ? 8u : 40u); seed++) {
             sink expected = {0};
             for (int who = 0; who < ENTRIES; who++) {
                 if (!entry(who)) continue;
-                sink total = take_turn(who, format, RING_BYTES / FORMATS[format].bytes * 9 / 10, seed, times);
+                sink total = take_turn(who, format, faults, seed, times);
                 if (who == LIMIT) expected = total;
-                CHECK(!memcmp(&total, &expected, sizeof total));
+                if (total.samples == 2 * CPUS * faults && expected.samples == total.samples)
+                    CHECK(total.sum == expected.sum);
+                else
+                    CHECK(++disturbed <= MAX_DISTURBED_TURNS);
             }
         }
         put_row(FORMATS[format].name, "ns", times[0]);
