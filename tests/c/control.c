@@ -107,10 +107,13 @@ TEST(an_added_thread_gets_the_state_and_the_rate_of_the_others) {
 
 TEST(an_added_thread_gets_the_filter) {
     need_tracefs();
-    perfev_monitor *m = OPEN("syscalls:sys_enter_close");
-    CHECK(!perfev_set_filter(m, 0, "fd == 777") && !perfev_enable(m));
+    char filter[32];
+    snprintf(filter, sizeof filter, "id == %d", SYS_getppid);
+    // The tracepoints of single calls do not fire for a 32-bit program on a 64-bit kernel.
+    perfev_monitor *m = OPEN("raw_syscalls:sys_enter");
+    CHECK(!perfev_set_filter(m, 0, filter) && !perfev_enable(m));
     CHECK(!perfev_remove_target(m, 0) && !perfev_add_target(m, 0));
-    for (int fd = 770; fd < 780; fd++) close(fd);
+    for (int i = 0; i < 10; i++) syscall(i == 7 ? SYS_getppid : SYS_gettid);
     EQUAL(total_of(m, 0).value, 1);
 }
 
