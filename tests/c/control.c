@@ -103,6 +103,7 @@ TEST(an_added_thread_gets_the_state_and_the_rate_of_the_others) {
     weighed seen = disable_and_drain(m);
     CHECK(seen.all.samples == 6 && seen.periods == 150 && stats_of(m).n_rings == 3);
     FAILS(perfev_add_target(OPEN("cs:u", .flags = PERFEV_INHERIT), late.tid), ARGUMENT, "twice");
+    end_worker(&early), end_worker(&late);
 }
 
 TEST(an_added_thread_gets_the_filter) {

@@ -140,5 +140,6 @@ TEST(the_callers_function_opens_every_descriptor_and_its_refusal_is_diagnosed) {
     write_watched(0, 100);
     run_worker(&late, 11);
     CHECK(total_of(m, 0).value == 111 && !perfev_close(m));
+    end_worker(&late);
     EQUAL(count_fds(), before);
 }

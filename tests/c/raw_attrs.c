@@ -58,6 +58,7 @@ TEST(a_kept_attr_wins_over_the_options_or_fails_the_open) {
     run_worker(&late, 30);
     write_watched(1, 100);
     OK(perfev_disable(monitor));
+    end_worker(&late);
     tally seen = {0};
     drain_all(monitor, tally_record, &seen);
     CHECK(seen.samples == 30 && total_of(monitor, 1).value == 100 && !perfev_close(monitor));

@@ -79,6 +79,7 @@ TEST(a_signal_goes_to_the_thread_that_overflowed_until_it_is_removed) {
     drain_all(monitor, tally_record, &seen);
     CHECK(signals_of(b.tid) == signals_for(500) && !seen.steps_back);
     EQUAL(seen.samples, signals_for(300) + signals_for(500));
+    end_worker(&a), end_worker(&b), end_worker(&bystander);
 }
 
 TEST(a_signal_needs_no_ring_but_a_rate_and_no_inheritance) {

@@ -195,7 +195,8 @@ TEST(subscribing_and_unsubscribing_never_hangs_or_loses) {
     monitor = OPEN("faults:u", .period = 1, .queue_bytes = 64 << 20, .latency_ms = 1);
     tally seen = {0};
     OK(perfev_enable(monitor));
-    for (int round = 0; round < (getenv("PERFEV_GUEST") ? 300 : 100000); round++) {
+    int rounds = getenv("PERFEV_GUEST") ? 300 : getenv("PERFEV_SANITIZER") ? 3000 : 100000;
+    for (int round = 0; round < rounds; round++) {
         CHECK(!perfev_subscribe(monitor, tally_record, &seen));
         if (round % 10 == 0) fault(1);
         CHECK(!perfev_unsubscribe(monitor));
@@ -225,6 +226,7 @@ TEST(library_threads_are_named_block_signals_and_exist_only_on_request) {
 }
 
 TEST(an_idle_queue_takes_no_memory) {
+    need_no_sanitizer();
     long before = resident_kib();
     monitor = OPEN("cpu-clock:u", .freq = 99, .queue_bytes = 256 << 20);
     CHECK(!perfev_enable(monitor) && !perfev_subscribe(monitor, ignore_record, NULL));
