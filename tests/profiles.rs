@@ -150,3 +150,30 @@ fn uprobes_find_functions_and_usdt_probes_by_name() {
     }
     assert_eq!(count("usdt:./paths:paths:round"), 7.0);
 }
+
+#[test]
+fn variables_are_named_when_the_bss_is_a_segment_of_its_own() {
+    if !has_perf_events() || !has_tools(&["ld.lld"]) {
+        return;
+    }
+    let desk = Desk::new("bss");
+    // Without the C library there is no .data. The segment then follows the file directly, or after a gap.
+    desk.run(
+        "echo 'volatile char first[1 << 18], second[1 << 18]; void _exit(int);
+         void _start(void) {
+             for (int i = 0; i < 1 << 18; i += 1 << 16) first[i + 65535] = second[i + 65535] = 1;
+             _exit(0);
+         }' >bss.c",
+    );
+    for page in [4096, 65536] {
+        desk.run(&format!(
+            "cc -O1 -nostartfiles -fuse-ld=lld -Wl,-z,now,-z,max-page-size={page} -o bss bss.c"
+        ));
+        desk.run(&format!("{RECORD} -d ./bss"));
+        let report = desk.run("perfev report --sort symbol_daddr");
+        for name in ["first", "second"] {
+            let row = report.lines().find(|row| row.trim_end().ends_with(name));
+            assert_eq!(row.and_then(|row| row.split_whitespace().nth(1)), Some("4"), "{page}: {report}");
+        }
+    }
+}

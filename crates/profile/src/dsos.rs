@@ -92,6 +92,21 @@ fn linked_address(segments: &[Segment], offset: u64) -> Option<u64> {
     Some(segment.address.wrapping_add(offset.wrapping_sub(segment.offset)))
 }
 
+/// The offset that stands for the memory `distance` bytes past the start of the file's last mapping, if that memory
+/// is a segment's. The .bss may be a segment of its own, which lies further on in memory than in the file.
+fn offset_in_bss(segments: &[Segment], mapped_offset: u64, distance: u64) -> Option<u64> {
+    let last = segments.iter().rfind(|segment| segment.file_bytes != 0)?;
+    // A loader first maps the whole length from the first segment, and a gap keeps what is left of that.
+    let is_gap = mapped_offset >= last.offset.saturating_add(last.file_bytes);
+    let mapped = if is_gap { &segments[0] } else { last };
+    let address =
+        mapped.address.wrapping_sub(mapped.offset).wrapping_add(mapped_offset).wrapping_add(distance);
+    let holder =
+        segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.memory_bytes)?;
+    let offset = holder.offset.wrapping_add(address.wrapping_sub(holder.address));
+    (linked_address(segments, offset) == Some(address)).then_some(offset)
+}
+
 impl Dso {
     pub fn is_kernel(&self) -> bool {
         matches!(self.kind, Kind::Kernel | Kind::KernelFunction)
@@ -278,14 +293,32 @@ impl Dsos {
 
     /// The binary, and the address that it has for a position.
     fn binary_at(&mut self, dso: DsoId, position: u64, names: &Names) -> Result<Option<(&mut Binary, u64)>> {
+        let binary = self.binary(dso, names)?;
+        Ok(binary
+            .and_then(|binary| linked_address(&binary.segments, position).map(|address| (binary, address))))
+    }
+
+    /// The position of anonymous memory that is a file's .bss. See [`offset_in_bss`].
+    pub fn position_in_bss(
+        &mut self,
+        dso: DsoId,
+        mapped_offset: u64,
+        distance: u64,
+        names: &Names,
+    ) -> Result<Option<u64>> {
+        Ok(self
+            .binary(dso, names)?
+            .and_then(|binary| offset_in_bss(&binary.segments, mapped_offset, distance)))
+    }
+
+    /// The file is read when it is first asked for.
+    fn binary(&mut self, dso: DsoId, names: &Names) -> Result<Option<&mut Binary>> {
         if self.get(dso).binary.is_none() {
             let is_readable = cfg!(feature = "symbols") && self.get(dso).has_offsets();
             self.list[dso as usize].binary =
                 Some(if is_readable { self.read_binary(dso, names)? } else { None });
         }
-        let binary = self.list[dso as usize].binary.as_mut().and_then(Option::as_mut);
-        Ok(binary
-            .and_then(|binary| linked_address(&binary.segments, position).map(|address| (binary, address))))
+        Ok(self.list[dso as usize].binary.as_mut().and_then(Option::as_mut))
     }
 
     fn read_binary(&mut self, dso: DsoId, names: &Names) -> Result<Option<Binary>> {

@@ -102,7 +102,7 @@ impl Machine {
         let mut continues = None;
         if let Kind::Memory { .. } = self.dsos.get(dso).kind
             && !is_code
-            && let Some(before) = start.checked_sub(1).and_then(|address| self.processes.find(pid, address))
+            && let Some(before) = self.processes.below(pid, start)
         {
             let as_file = FileMap { dso: before.dso, start: before.start, offset: before.offset };
             continues =
@@ -123,11 +123,12 @@ impl Machine {
             jit_symbol: None,
             may_change: false,
         };
-        if let Some(file) = map.continues {
-            let position = file.offset.wrapping_add(address - file.start);
-            if self.dsos.symbol(file.dso, position, &mut self.names)?.is_some() {
-                return Ok(Some(at(file.dso, position)));
-            }
+        if let Some(file) = map.continues
+            && let Some(position) =
+                self.dsos.position_in_bss(file.dso, file.offset, address - file.start, &self.names)?
+            && self.dsos.symbol(file.dso, position, &mut self.names)?.is_some()
+        {
+            return Ok(Some(at(file.dso, position)));
         }
         let dso = self.dsos.get(map.dso);
         let position = if dso.has_offsets() { map.offset.wrapping_add(address - map.start) } else { address };

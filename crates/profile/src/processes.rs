@@ -23,7 +23,7 @@ pub struct Map {
     pub offset: u64,
     pub dso: DsoId,
     pub is_code: bool,
-    /// For anonymous memory that directly follows a file, as a large .bss does: that file's mapping.
+    /// For anonymous memory, which may be a .bss: the nearest mapping of a file below it.
     pub continues: Option<FileMap>,
 }
 
@@ -197,6 +197,11 @@ impl Processes {
 
     pub fn find(&self, pid: i32, address: u64) -> Option<Map> {
         self.spaces.get(&pid)?.containing(address)
+    }
+
+    /// The last mapping that starts below an address.
+    pub fn below(&self, pid: i32, address: u64) -> Option<Map> {
+        self.spaces.get(&pid)?.maps.range(..address).next_back().map(|(_, map)| *map)
     }
 }
 
