@@ -23,7 +23,7 @@ bench-peers: $(PEERS)
 # BENCH picks from: resolve vendor count instructions open scale drain order stream signal commands reports.
 RUNS ?= 5
 bench: all bench-peers $(BUILD)/benches/bench $(BUILD)/benches/faults
-	PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/benches':$$PATH benches/run $(RUNS) $(BUILD)/benches/bench $(BENCH)
+	PATH='$(abspath $(BUILD))/bin:$(abspath $(BUILD))/benches:$(abspath benches/programs)':$$PATH benches/run $(RUNS) $(BUILD)/benches/bench $(BENCH)
 
 bench-arm:
 	+benches/run-arm

@@ -90,6 +90,12 @@ static void compare_reading(const char *work, const char *own_command, const cha
     put_figures("  peak memory", "MiB", &peak[0], NULL, "perf", &peak[1]);
 }
 
+static void compare_unwinding(const char *work) {
+    compare_reading(work, "report --children", "report --stdio --children -g none --no-inline");
+    compare_reading("  script", "script", "script --no-inline");
+    CHECK(!unlink("perf.data"));
+}
+
 static void in_empty_folder(void (*work)(void)) {
     if (system("perf --version >/dev/null 2>&1")) return put_skipped("perf", "it is not installed");
     char folder[] = "/tmp/perfev-bench-XXXXXX";
@@ -113,10 +119,10 @@ static void record_and_read(void) {
     compare_reading("script", "script", "script --no-inline");
     CHECK(!unlink("perf.data"));
     run("perfev", "record -N --call-graph dwarf -e faults:u -c 4 -m 8192 -- taskset -c 1 faults 160", 0);
-    compare_reading("unwind and name 40,000 stacks, report", "report --children",
-                    "report --stdio --children -g none --no-inline");
-    compare_reading("unwind and name 40,000 stacks, script", "script", "script --no-inline");
-    CHECK(!unlink("perf.data"));
+    compare_unwinding("40,000 short stacks in large rings, report");
+    if (access("/usr/bin/python3", X_OK)) return put_skipped("Python's stacks", "python3 is not installed");
+    run("perfev", "record -N --call-graph dwarf -e cpu-clock:u -F 10000 -- busy.py", 0);
+    compare_unwinding("40,000 stacks of Python, report");
 }
 
 void bench_commands(void) {
