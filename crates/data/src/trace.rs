@@ -11,6 +11,7 @@ use perfev_core::abi::{
     PERFEV_SAMPLE_DATA_SRC, PERFEV_SAMPLE_IP, PERFEV_SAMPLE_PERIOD, PERFEV_SAMPLE_PHYS_ADDR,
     PERFEV_SAMPLE_TID, PERFEV_SAMPLE_TIME, PERFEV_SAMPLE_WEIGHT, perfev_record,
 };
+use perfev_core::error::Result;
 use perfev_core::uapi::MISC_SWITCH_OUT;
 use perfev_events::host::CpuSet;
 use perfev_sys::TimeConversion;
@@ -73,39 +74,33 @@ impl TraceSamples {
         }
     }
 
-    /// Learns from a decoded record. If it is trace data, appends its samples to `out` and returns true.
+    /// Learns from a decoded record. If it is trace data, gives the words of each of its samples to `each`, and
+    /// returns true. After an error from `each`, the rest of the samples are left out.
     pub fn absorb(
         &mut self,
         record: &perfev_record,
         words: &[u64],
-        out: &mut Vec<u64>,
         stats: &Stats,
-    ) -> bool {
-        self.absorb_with(record, words, stats, |sample| out.extend_from_slice(sample))
-    }
-
-    /// As [`TraceSamples::absorb`], but gives the words of each sample to `each`.
-    pub(crate) fn absorb_with(
-        &mut self,
-        record: &perfev_record,
-        words: &[u64],
-        stats: &Stats,
-        mut each: impl FnMut(&[u64]),
-    ) -> bool {
+        mut each: impl FnMut(&[u64]) -> Result<()>,
+    ) -> Result<bool> {
         if record.r#type != PERFEV_RECORD_AUXTRACE {
             self.note_thread(record);
-            return false;
+            return Ok(false);
         }
         let data = &words[AUXTRACE_WORDS..].as_bytes()[..record.n_aux as usize];
+        let mut outcome = Ok(());
         let skipped = spe::decode(data, |operation| {
+            if outcome.is_err() {
+                return;
+            }
             let sample = self.sample(operation, record);
             if self.counts_late && sample.time < record.time {
                 stats.late.fetch_add(1, Relaxed);
             }
-            each(&synthesize::trace_sample(&sample));
+            outcome = each(&synthesize::trace_sample(&sample));
         });
         stats.lost_aux_bytes.fetch_add(skipped as u64, Relaxed);
-        true
+        outcome.map(|()| true)
     }
 
     fn note_thread(&mut self, record: &perfev_record) {

@@ -352,13 +352,8 @@ impl Reader {
             return Ok(false);
         }
         trace.conversion = self.contents.conversion;
-        let mut pushed = Ok(());
-        let is_trace_data = trace.absorb_with(decoder.record(), words, &self.delivery.stats, |sample| {
-            if pushed.is_ok() {
-                pushed =
-                    self.sorter.push(if self.ordered { sample[TRACE_SAMPLE_TIME] } else { time }, sample);
-            }
-        });
-        pushed.map(|()| is_trace_data)
+        trace.absorb(decoder.record(), words, &self.delivery.stats, |sample| {
+            self.sorter.push(if self.ordered { sample[TRACE_SAMPLE_TIME] } else { time }, sample)
+        })
     }
 }

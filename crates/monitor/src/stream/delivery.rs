@@ -3,6 +3,7 @@
 use super::backlog::Backlog;
 use crate::control::periods::Periods;
 use perfev_core::abi::{PERFEV_RECORD_SAMPLE, perfev_count};
+use perfev_core::memory;
 use perfev_data::record::{self, Decoder, IdIndex, Record, kind};
 use perfev_data::{Flow, Sink, Stats, Stop, TraceSamples};
 use perfev_sys::prefetch_after;
@@ -115,7 +116,11 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
     fn take_other(&mut self, words: &[u64]) -> Flow {
         if let Some(trace) = &mut self.trace
             && let Some(backlog) = &mut self.trace_samples
-            && trace.absorb(self.decoder.record(), words, &mut backlog.words, self.stats)
+            && trace.absorb(self.decoder.record(), words, self.stats, |sample| {
+                memory::reserve(&mut backlog.words, sample.len(), "the samples in trace data")?;
+                backlog.words.extend_from_slice(sample);
+                Ok(())
+            })?
         {
             return self.deliver_trace_samples();
         }
