@@ -225,6 +225,22 @@ fn a_late_attr_past_the_most_events_is_refused_after_the_samples_before_it() {
 }
 
 #[test]
+fn renaming_events_again_and_again_is_refused_after_the_samples_before_it() {
+    const EVENT_UPDATE: u32 = 78;
+    const UPDATE_NAME: u64 = 2;
+    let mut records = Vec::new();
+    put_attr(&mut records, &[100]);
+    for time in 1..=300 {
+        put_sample(&mut records, 100, 0, time);
+        put_record(&mut records, EVENT_UPDATE, &[UPDATE_NAME, 100, u64::from(b'a') + time % 2]);
+    }
+    let mut delivered = 0;
+    let outcome = replay(&recording(&records), |_, _| delivered += 1);
+    assert_eq!(outcome.err().unwrap().reason, PERFEV_REASON_LIMIT);
+    assert_eq!(delivered, 257);
+}
+
+#[test]
 fn a_writer_of_many_mappings_runs_out_of_memory_cleanly() {
     let reader = open(&late_attrs(1)).unwrap();
     let mut records = Vec::new();

@@ -24,6 +24,8 @@ const MAX_ATTRS: usize = 65536;
 const MAX_IDS: usize = 1 << 22;
 /// Without this limit, compression would let a small file describe itself at any length.
 const MAX_DESCRIPTION_BYTES: u64 = 64 << 20;
+/// Each time that older events are renamed, all events are built anew. perf names them once, before any sample.
+const MAX_LATE_RENAMINGS: usize = 256;
 /// perf ends a pipe's features with an empty one, whose id is the first that its version does not know.
 const END_MARKER_IDS: Range<u64> = 20..64;
 
@@ -63,6 +65,8 @@ pub struct Contents {
     n_listed_ids: usize,
     /// For `MAX_DESCRIPTION_BYTES`.
     description_bytes: u64,
+    /// For `MAX_LATE_RENAMINGS`. Names that arrive together count once.
+    late_renamings: usize,
     simpleperf: simpleperf::Descriptions,
 }
 
@@ -233,12 +237,21 @@ impl Contents {
         let Some(&index) = self.attr_of_id.get(&id) else { return Ok(()) };
         memory::check_shortage("the names of the recording's events")?;
         let name = Some(text(name));
-        if self.attrs[index].name != name {
-            self.attrs[index].name = name;
-            self.has_changed = true;
-            // Names decide which attrs are the parts of one event.
-            self.changes.affect_all |= index < self.n_older_attrs;
+        if self.attrs[index].name == name {
+            return Ok(());
         }
+        // Names decide which attrs are the parts of one event.
+        if index < self.n_older_attrs && !self.changes.affect_all {
+            if self.late_renamings == MAX_LATE_RENAMINGS {
+                return Err(Error::limit(format!(
+                    "the recording renames its events more than {MAX_LATE_RENAMINGS} times between its records"
+                )));
+            }
+            self.late_renamings += 1;
+            self.changes.affect_all = true;
+        }
+        self.attrs[index].name = name;
+        self.has_changed = true;
         Ok(())
     }
 }
