@@ -218,6 +218,7 @@ static int report_many_processes(int unused) {
 // Their tables are larger than anything that the library keeps in reserve.
 TEST(large_jobs_also_fail_cleanly_at_every_limit_on_memory) {
     need_no_sanitizer();
+    if (getenv("PERFEV_BRIEF")) skip("brief", "it takes over a minute in the emulator");
     rlim_t step = (getenv("PERFEV_GUEST") ? 96 : 32) << 10;
     sweep_memory(count_many_events, step);
     sweep_memory(report_many_processes, step);
