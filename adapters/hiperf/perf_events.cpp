@@ -78,19 +78,13 @@ private:
 // Where the system allows it, the threads that are started meanwhile run before the measured ones.
 class HighPriority {
 public:
-    HighPriority() {
-        constexpr rlim_t ANY_PRIORITY = 40;
-        rlimit limit;
-        isRaised_ = !getrlimit(RLIMIT_NICE, &limit) && limit.rlim_cur == ANY_PRIORITY &&
-                    !setpriority(PRIO_PROCESS, 0, -20);
-    }
     ~HighPriority() {
         if (isRaised_) setpriority(PRIO_PROCESS, 0, before_);
     }
 
 private:
     int before_ = getpriority(PRIO_PROCESS, 0);
-    bool isRaised_;
+    bool isRaised_ = setpriority(PRIO_PROCESS, 0, -20) == 0;
 };
 
 uint32_t ClockFor(int clockId) {
@@ -185,6 +179,12 @@ public:
     // hiperf parses every record with the first event's attr.
     void Take(const perfev_record &record, const perf_event_attr &attr) {
         if (record.type == PERF_RECORD_SAMPLE) return Pass(record.type, record.bytes, attr);
+        TakeOther(record, attr);
+    }
+
+private:
+    // Out of line, so that a sample's path stays short.
+    [[gnu::noinline]] void TakeOther(const perfev_record &record, const perf_event_attr &attr) {
         if (record.type == PERFEV_RECORD_AUXTRACE) return TakeTrace(record, attr);
         // That parser knows no later type, and is told of loss by GetLostSamples.
         if (record.type == PERF_RECORD_LOST || record.type > PERF_RECORD_SWITCH_CPU_WIDE) return;
@@ -201,7 +201,6 @@ public:
         Pass(record.type, copy_.data(), attr);
     }
 
-private:
     void Pass(uint32_t type, const void *bytes, const perf_event_attr &attr) {
         auto *data = static_cast<uint8_t *>(const_cast<void *>(bytes));
 #if PERFEV_HIPERF_VERSION >= 501
@@ -369,7 +368,9 @@ struct PerfEvents::State {
                                : std::max<uint64_t>(std::min<uint64_t>(fourTimesTheRings, most), least);
         opts.hold_ms = backtrack ? static_cast<uint32_t>(backtrackSeconds * 1000) : 0;
         opts.latency_ms = LATENCY_MS;
-        opts.flags |= PERFEV_RAW_TRACE | (backtrack ? PERFEV_MARK_FLUSH : 0);
+        // hiperf relies on the order within a thread, and of a mapping and its samples. In place keeps those.
+        opts.flags |= PERFEV_ORDER_IN_PLACE | PERFEV_RAW_TRACE;
+        opts.flags |= backtrack ? PERFEV_MARK_FLUSH : PERFEV_QUEUE_ON_DEMAND;
     }
 
     void Deliver(const perfev_record &record) {

@@ -161,6 +161,7 @@ TEST(totals_and_loss_add_up_while_threads_come_and_go) {
         check_churn(PERFEV_RING_PER_THREAD, queue_bytes);
         check_churn(PERFEV_RING_PER_THREAD | PERFEV_UNORDERED, queue_bytes);
     }
+    check_churn(PERFEV_RING_PER_THREAD | PERFEV_QUEUE_ON_DEMAND | PERFEV_ORDER_IN_PLACE, 1 << 20);
 }
 
 TEST(a_monitor_whose_first_thread_is_removed_goes_on_delivering) {

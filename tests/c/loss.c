@@ -41,8 +41,10 @@ static int tally_span(void *context, const void *bytes, size_t len) {
 }
 
 TEST(spans_hold_whole_records_and_their_loss_adds_up_too) {
-    for (uint64_t queue = 0; queue <= 16384; queue += 16384) {
-        perfev_monitor *m = OPEN("page-faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = queue);
+    for (int way = 0; way < 3; way++) {
+        perfev_monitor *m =
+            OPEN("page-faults:u", .period = 1, .ring_bytes = 1, .queue_bytes = way ? 16384 : 0,
+                 .flags = way == 2 ? PERFEV_QUEUE_ON_DEMAND : 0);
         tally seen = {0};
         OK(perfev_enable(m));
         for (int round = 0; round < 50; round++) {
@@ -69,10 +71,12 @@ static int tally_slowly(void *context, const perfev_record *record) {
 }
 
 TEST(a_slow_callback_loses_exactly_what_it_does_not_get) {
-    for (uint64_t queue = 0; queue <= 65536; queue += 65536) {
+    for (int way = 0; way < 3; way++) {
+        uint64_t queue = way ? 65536 : 0;
         child target = fork_held(fault_a_lot);
-        perfev_monitor *m = OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 0 : 16384,
-                                 .queue_bytes = queue, ON_PID(target.pid));
+        perfev_monitor *m =
+            OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 0 : 16384,
+                 .flags = way == 2 ? PERFEV_QUEUE_ON_DEMAND : 0, .queue_bytes = queue, ON_PID(target.pid));
         tally seen = {0};
         CHECK(!perfev_enable(m) && !perfev_subscribe(m, tally_slowly, &seen));
         release(target);

@@ -32,10 +32,12 @@ static int check_hop(void *context, const perfev_record *record) {
 TEST(every_sample_comes_after_its_mapping_and_before_the_next) {
     need_two_cpus(cpus);
     spot = (char *)mmap(NULL, 3 * page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page_bytes();
-    for (uint64_t queue = 0; queue <= 64 << 20; queue += 64 << 20) {
+    for (int way = 0; way < 3; way++) {
         child target = fork_held(hop);
-        perfev_monitor *m = OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = PERFEV_DATA_MAPS,
-                                 .sample = PERFEV_SAMPLE_ADDR, .queue_bytes = queue, ON_PID(target.pid));
+        uint64_t flags = PERFEV_DATA_MAPS | (way == 2 ? PERFEV_QUEUE_ON_DEMAND | PERFEV_ORDER_IN_PLACE : 0);
+        perfev_monitor *m =
+            OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = flags, .sample = PERFEV_SAMPLE_ADDR,
+                 .queue_bytes = way ? 64 << 20 : 0, ON_PID(target.pid));
         OK(perfev_enable(m));
         release(target);
         hops self = {0};
@@ -47,9 +49,10 @@ TEST(every_sample_comes_after_its_mapping_and_before_the_next) {
 
 TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
     const uint64_t flags[] = {0, PERFEV_UNORDERED, PERFEV_WAKE_EACH};
-    for (size_t i = 0; i < 2 * LENGTH(flags); i++) {
-        perfev_monitor *m = OPEN("cs:u,faults/period=1/u", .flags = flags[i / 2], .latency_ms = 20,
-                                 .queue_bytes = i % 2 << 20);
+    for (size_t i = 0; i < 3 * LENGTH(flags); i++) {
+        perfev_monitor *m =
+            OPEN("cs:u,faults/period=1/u", .flags = flags[i / 3] | (i % 3 == 2 ? PERFEV_QUEUE_ON_DEMAND : 0),
+                 .latency_ms = 20, .queue_bytes = i % 3 ? 1 << 20 : 0);
         tally seen = {0};
         EQUAL(perfev_drain(m, 30, tally_record, &seen), 0);
         OK(perfev_enable(m));

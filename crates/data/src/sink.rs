@@ -27,11 +27,17 @@ pub trait Sink {
     /// Takes one whole record, which starts with its header.
     fn take(&mut self, record: &[u64]) -> Flow;
 
-    /// Called after a sample. The sink may take further samples of the same evsel from the front of `rest`,
+    /// Called after a sample. The sink may take further samples from the front of `rest`,
     /// which is faster than a [`Sink::take`] for each.
     #[inline]
     fn take_like(&mut self, _rest: &mut &[u64]) -> Flow {
         Ok(())
+    }
+
+    /// Whether a stop by this sink is only a pause, after which the same pass is resumed.
+    #[inline]
+    fn pauses(&self) -> bool {
+        false
     }
 
     /// Copies a record that has to wait for its turn in time order. A sink may leave out what it will not need.

@@ -1,6 +1,6 @@
 //! The library threads that a monitor's options ask for: one that fills the queue, and one that follows the CPUs.
 
-use crate::drain::pass;
+use crate::drain::queue;
 use crate::open_events::OpenEvents;
 use crate::options::Flags;
 use perfev_core::error::{Error, Result, catch_panic};
@@ -24,10 +24,7 @@ impl Background {
     /// Starts the threads that the options ask for.
     pub fn start(open: &Arc<OpenEvents>) -> Result<()> {
         if open.rings.as_ref().is_some_and(|rings| rings.queue.is_some()) {
-            Self::repeat(open, "perfev-queue", |open| {
-                pass::sleep_on_rings(open, Deadline::NEVER)?;
-                pass::fill_queue(open, false)
-            })?;
+            Self::repeat(open, "perfev-queue", queue::serve)?;
         }
         if open.cpu_watch.is_some() && open.context.options.has(Flags::FOLLOW_CPUS) {
             open.background.stop.listen(&open.context.descriptors)?;

@@ -11,7 +11,8 @@ use crate::count::counters::Counters;
 use crate::count::rows::RowSlot;
 use crate::count::shared::SharedCounters;
 use crate::drain::halt::closed;
-use crate::drain::pass::{self, ExitPoll};
+use crate::drain::pass::ExitPoll;
+use crate::drain::queue;
 use crate::open::opener::Opener;
 use crate::open::{adopt, prepare, probes};
 use crate::options::{Flags, Scope};
@@ -269,7 +270,7 @@ impl OpenEvents {
 
     pub fn flush(&self) -> Result<()> {
         match &self.rings {
-            Some(rings) if rings.queue.is_some() => return pass::fill_queue(self, true),
+            Some(rings) if rings.queue.is_some() => return queue::fill(self, true),
             Some(rings) => rings.schedule.flush_soon(),
             None => {}
         }

@@ -106,6 +106,10 @@ bitflags! {
         const RAW_TRACE = abi::PERFEV_RAW_TRACE;
         /// Deliver a FINISHED_ROUND record after the last record that a flush has released.
         const MARK_FLUSH = abi::PERFEV_MARK_FLUSH;
+        /// With a queue: a consumer that keeps up empties the rings itself.
+        const QUEUE_ON_DEMAND = abi::PERFEV_QUEUE_ON_DEMAND;
+        /// Hold records back for time order only while they need no copy.
+        const ORDER_IN_PLACE = abi::PERFEV_ORDER_IN_PLACE;
     }
 
     /// For [`Options::sample`]: the kernel's `PERF_SAMPLE_*` bits. Those without a name here come from
@@ -268,6 +272,18 @@ impl Options {
             "PERFEV_SCOPE_CGROUP and perfev_opts.cgroup go together",
         )?;
         refuse_if(self.hold_ms != 0 && self.queue_bytes == 0, "hold_ms needs a queue: set queue_bytes")?;
+        refuse_if(
+            self.has(Flags::QUEUE_ON_DEMAND) && self.queue_bytes == 0,
+            "PERFEV_QUEUE_ON_DEMAND needs a queue: set queue_bytes",
+        )?;
+        refuse_if(
+            self.has(Flags::QUEUE_ON_DEMAND) && self.hold_ms != 0,
+            "PERFEV_QUEUE_ON_DEMAND and hold_ms exclude each other",
+        )?;
+        refuse_if(
+            self.flags.contains(Flags::UNORDERED | Flags::ORDER_IN_PLACE),
+            "PERFEV_UNORDERED and PERFEV_ORDER_IN_PLACE exclude each other",
+        )?;
         refuse_if(
             self.has(Flags::OVERWRITE | Flags::NO_RING) && self.queue_bytes != 0,
             "PERFEV_OVERWRITE and PERFEV_NO_RING exclude a queue",

@@ -167,8 +167,8 @@ impl Fd {
     }
 
     /// Adds `fd` to this epoll set.
-    pub(crate) fn watch(&self, fd: &Fd, token: u64) -> SysResult<()> {
-        self.owner.kernel.watch(self.raw, fd.raw, token)
+    pub(crate) fn watch(&self, fd: &Fd, events: i32, token: u64) -> SysResult<()> {
+        self.owner.kernel.watch(self.raw, fd.raw, events, token)
     }
 
     /// What the descriptor refers to.

@@ -127,5 +127,5 @@ pub trait Kernel: Send + Sync {
     fn map(&self, fd: RawFd, offset: usize, len: usize, access: Access) -> SysResult<Arc<Mapping>>;
 
     /// Adds `fd` to an epoll set.
-    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()>;
+    fn watch(&self, epoll: RawFd, fd: RawFd, events: i32, token: u64) -> SysResult<()>;
 }

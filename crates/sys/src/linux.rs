@@ -156,8 +156,8 @@ impl Kernel for Linux {
         Mapping::of_event(fd, offset, len, access).map(Arc::new)
     }
 
-    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
-        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: token };
+    fn watch(&self, epoll: RawFd, fd: RawFd, events: i32, token: u64) -> SysResult<()> {
+        let mut event = libc::epoll_event { events: events as u32, u64: token };
         // SAFETY: `event` outlives the call.
         check(unsafe { libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, fd, &raw mut event) })?;
         Ok(())

@@ -130,7 +130,18 @@ impl Poller {
 
     /// Adds a descriptor, which [`Poller::wait`] will report as `token`.
     pub fn add(&self, fd: &Fd, token: u64) -> Result<()> {
-        self.epoll.watch(fd, token).map_err(|errno| Error::system(errno, "watch a descriptor with epoll"))
+        self.watch(fd, libc::EPOLLIN, token)
+    }
+
+    /// As [`Poller::add`], for an event's descriptor, which is readable only once for each wake-up. It is
+    /// edge-triggered, since otherwise epoll wakes a second sleeper, who finds nothing.
+    pub fn add_event(&self, fd: &Fd, token: u64) -> Result<()> {
+        self.watch(fd, libc::EPOLLIN | libc::EPOLLET, token)
+    }
+
+    fn watch(&self, fd: &Fd, events: i32, token: u64) -> Result<()> {
+        let watched = self.epoll.watch(fd, events, token);
+        watched.map_err(|errno| Error::system(errno, "watch a descriptor with epoll"))
     }
 
     /// Removes a descriptor, if it is in the set.

@@ -86,6 +86,14 @@ pub const PERFEV_RAW_TRACE: u64 = 1u64 << 22;
 /// Since 1.1. After the last record that a flush or a disable has released, deliver a PERFEV_RECORD_FINISHED_ROUND,
 /// so that a subscriber can tell that it has them all. Flushes that come close together may share one.
 pub const PERFEV_MARK_FLUSH: u64 = 1u64 << 23;
+/// Since 1.1. With a queue: a consumer that keeps up empties the rings itself, and the library's thread does so only
+/// while the consumer is busy. That takes less CPU time, most of all with rings of 4 MiB or more. In return, the
+/// thread may find a ring up to three quarters full after a callback has stalled. It excludes hold_ms.
+pub const PERFEV_QUEUE_ON_DEMAND: u64 = 1u64 << 24;
+/// Since 1.1. Hold records back for time order only while they take under a sixteenth of their ring, rather than
+/// copy them out of it. At high rates that takes less CPU time, and more records are late. A record still follows
+/// those that were written before its time, such as its own thread's, and the mapping that it lies in.
+pub const PERFEV_ORDER_IN_PLACE: u64 = 1u64 << 25;
 
 /// perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 /// clockid_t values.

@@ -94,7 +94,11 @@ impl<'a> Decoder<'a> {
         self.point_at(words);
         let mut from = Cursor(&words[1..]);
         sample::decode_leading(&mut self.record, &self.layout, &mut from)?;
-        if self.layout.following == 0 { Some(()) } else { self.decode_following(from) }
+        match self.layout.following {
+            0 => Some(()),
+            PERFEV_SAMPLE_CALLCHAIN => sample::decode_callchain(&mut self.record, &mut from),
+            _ => self.decode_following(from),
+        }
     }
 
     /// After a sample, decodes the next samples of the same evsel and gives them to `each`, until that returns

@@ -210,6 +210,7 @@ impl Consumer {
             if must_leave() {
                 // The sleep may have cleared a notification that was for something else.
                 self.waiter.notify();
+                stream.source.leave_pass();
                 return leave();
             }
             let was_complete = stream.source.is_complete();

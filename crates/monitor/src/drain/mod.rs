@@ -5,7 +5,9 @@
 pub mod consumer;
 pub mod halt;
 pub mod pass;
+pub mod queue;
 pub mod replay;
+pub mod shared_sleep;
 pub mod source;
 pub mod subscriber;
 pub mod waiter;

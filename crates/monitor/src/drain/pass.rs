@@ -8,7 +8,7 @@ use crate::target::lifetime::Targets;
 use perfev_core::error::Result;
 use perfev_core::lock::Mutex;
 use perfev_data::record::FINISHED_ROUND;
-use perfev_data::{Flow, Sink, Stop};
+use perfev_data::{Flow, Sink};
 use perfev_events::host::PmuKind;
 use perfev_sys::{Deadline, Fd, Ioctl, Poller};
 use std::sync::Arc;
@@ -56,11 +56,20 @@ impl ExitPoll {
 
 /// Sleeps until a pass is due, or until the deadline.
 pub fn sleep_on_rings(open: &OpenEvents, deadline: Deadline) -> Result<()> {
+    sleep(open, Some(deadline))
+}
+
+/// Sleeps until a ring or another thread wakes it, and leaves the ticks to another sleeper.
+pub fn sleep_without_ticks(open: &OpenEvents) -> Result<()> {
+    sleep(open, None)
+}
+
+fn sleep(open: &OpenEvents, deadline: Option<Deadline>) -> Result<()> {
     let Some(rings) = &open.rings else { return Ok(()) };
     let next_look = || Deadline(open.exit_poll.next_look.load(SeqCst));
     let mut may_have_ended = false;
     let mut outcome = Ok(());
-    rings.schedule.sleep(deadline.min(next_look()), |token, has_hung_up| {
+    rings.schedule.sleep(deadline.map(|deadline| deadline.min(next_look())), |token, has_hung_up| {
         may_have_ended |= token == EXIT || has_hung_up;
         if token != EXIT && has_hung_up {
             open.lifetime.lock().look_more_often();
@@ -145,28 +154,4 @@ fn restart_traces(open: &OpenEvents) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Empties the rings into the queue. The queue's thread does this, and so does a flush, on its own.
-pub fn fill_queue(open: &OpenEvents, flush: bool) -> Result<()> {
-    let Some(RingBuffers { queue: Some(queue), schedule, .. }) = &open.rings else { return Ok(()) };
-    let mut writer = queue.writer.lock();
-    if flush {
-        schedule.request_flush();
-    }
-    let released_before = writer.released();
-    let flow = writer.fill(flush, |sink| {
-        let flow = run(open, |reader, count_losses| reader.records(count_losses, sink));
-        if schedule.is_mark_due.swap(false, Relaxed) {
-            sink.mark_flush();
-        }
-        flow
-    });
-    if writer.is_holding() {
-        schedule.pass_within_tick();
-    }
-    if writer.released() != released_before {
-        schedule.consumer_waiter.notify();
-    }
-    if let Err(Stop::Failed(error)) = flow { Err(error) } else { Ok(()) }
 }

@@ -1,6 +1,6 @@
 //! Where a consumer's records come from: the rings themselves, the queue, or a recording.
 
-use super::pass;
+use super::{pass, queue};
 use crate::open_events::OpenEvents;
 use crate::options::Flags;
 use crate::stream::{QueueReader, SpanDelivery};
@@ -38,21 +38,26 @@ impl RecordSource {
     pub fn sleep(&mut self, deadline: Deadline) -> Result<()> {
         match self {
             Self::Rings(open) => return pass::sleep_on_rings(open, deadline),
-            Self::Queue(open, _) => {
-                if let Some(rings) = &open.rings {
-                    rings.schedule.consumer_waiter.sleep(deadline, |_, _| {});
-                }
-            }
+            Self::Queue(open, _) => return queue::sleep(open, deadline),
             Self::File(recording) => recording.sleep(deadline),
         }
         Ok(())
+    }
+
+    /// For a consumer that has slept, and makes no pass. It may have taken a wake-up from the queue's thread.
+    pub fn leave_pass(&self) {
+        if let Self::Queue(open, _) = self
+            && let Some(rings) = &open.rings
+        {
+            rings.schedule.pass_soon();
+        }
     }
 
     /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
         match self {
             Self::Rings(open) => pass::deliver(open, sink),
-            Self::Queue(_, reader) => reader.records(sink),
+            Self::Queue(open, reader) => queue::deliver(open, reader, |reader| reader.records(sink)),
             Self::File(recording) => recording.pass(false, sink),
         }
     }
@@ -61,7 +66,7 @@ impl RecordSource {
     pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
         match self {
             Self::Rings(open) => pass::run(open, |rings, count_losses| rings.spans(count_losses, sink)),
-            Self::Queue(_, reader) => reader.spans(sink),
+            Self::Queue(open, reader) => queue::deliver(open, reader, |reader| reader.spans(sink)),
             Self::File(recording) => recording.pass(true, sink),
         }
     }

@@ -1,5 +1,6 @@
 //! Where a consumer sleeps: one epoll set, which the caller's own event loop may borrow.
 
+use super::shared_sleep::SharedSleep;
 use once_cell::race::OnceBox;
 use perfev_core::error::Result;
 use perfev_sys::{Deadline, Descriptors, EventFd, Poller, Timer};
@@ -16,12 +17,23 @@ pub struct Waiter {
     event_fd: EventFd,
     /// Only once the set is lent out. An outer poll takes the rings' readiness away, so a timer backs it up.
     timer: OnceBox<Timer>,
+    /// Only for a consumer that also sleeps in the set of the queue's thread, with that set's waiter.
+    shared: Option<(SharedSleep, Arc<Waiter>)>,
 }
 
 impl Waiter {
     pub fn new(descriptors: &Arc<Descriptors>) -> Result<Arc<Self>> {
-        let waiter =
-            Self { poller: Poller::new(descriptors)?, event_fd: EventFd::default(), timer: OnceBox::new() };
+        Self::sharing(descriptors, None)
+    }
+
+    /// A waiter whose notifications also end a [`SharedSleep::sleep`] in the set of `other`.
+    pub fn sharing(descriptors: &Arc<Descriptors>, other: Option<&Arc<Self>>) -> Result<Arc<Self>> {
+        let waiter = Self {
+            poller: Poller::new(descriptors)?,
+            event_fd: EventFd::default(),
+            timer: OnceBox::new(),
+            shared: other.map(|other| (SharedSleep::default(), Arc::clone(other))),
+        };
         waiter.poller.add(waiter.event_fd.listen(descriptors)?, NOTIFIED)?;
         Ok(Arc::new(waiter))
     }
@@ -29,6 +41,19 @@ impl Waiter {
     /// Ends the sleep that is under way, or else the next. It is async-signal-safe.
     pub fn notify(&self) {
         self.event_fd.notify();
+        if let Some((shared, other)) = &self.shared {
+            shared.notify(|| other.event_fd.notify());
+        }
+    }
+
+    /// `None` unless it was made to share a set.
+    pub fn shared(&self) -> Option<&SharedSleep> {
+        self.shared.as_ref().map(|(shared, _)| shared)
+    }
+
+    /// See [`SharedSleep::pass_on`].
+    pub fn pass_on(&self) -> bool {
+        self.shared.as_ref().is_none_or(|(shared, other)| shared.pass_on(|| other.event_fd.notify()))
     }
 
     /// The set's descriptor, for the caller's own poll.

@@ -4,8 +4,10 @@ use super::groups::{KernelGroup, Member};
 use crate::options::{Flags, Options};
 use perfev_core::abi::{PERFEV_REASON_RING_SIZE, PERFEV_SAMPLE_REGS_INTR, PERFEV_SAMPLE_STACK_USER};
 use perfev_core::error::{Error, Result, quote};
+use perfev_core::uapi::flag;
 use perfev_data::record::{Layout, MAX_RECORD_BYTES};
 use perfev_events::Event;
+use perfev_events::host::PmuKind;
 use perfev_sys::process;
 
 /// Fits the 516 KiB for each CPU that an ordinary user may lock.
@@ -102,6 +104,16 @@ impl RingSize {
             return Err(too_small("queue", options.queue_bytes as usize, 2 * largest));
         }
         Ok(size)
+    }
+
+    /// The most bytes between two wake-ups of a ring of this size. `None` if an event also has an AUX area.
+    pub fn watermark(&self, events: &[Event], groups: &[KernelGroup]) -> Option<usize> {
+        let mut members = groups.iter().flat_map(|group| &group.members).filter(|member| member.uses_ring);
+        members.try_fold(0, |largest: usize, member| {
+            let is_given = member.attr.has(flag::WATERMARK) && member.attr.wakeup != 0;
+            let bytes = if is_given { self.wanted.min(member.attr.wakeup as usize) } else { self.wanted / 2 };
+            (events[member.event].parts[member.part].kind != PmuKind::Trace).then_some(largest.max(bytes))
+        })
     }
 
     /// Halves whatever is a default and can shrink; false if nothing can.

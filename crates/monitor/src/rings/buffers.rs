@@ -8,7 +8,7 @@ use crate::count::open_group::ThreadGroups;
 use crate::options::Flags;
 use crate::plan::groups::KernelGroup;
 use crate::plan::rings::RingSize;
-use crate::stream::{Handoff, MappedRing, NewRing, QueueWriter, Rings, SnapshotRing, ThreadRing};
+use crate::stream::{Handoff, MappedRing, NewRing, Order, QueueWriter, Rings, SnapshotRing, ThreadRing};
 use crate::target::context::Context;
 use perfev_core::abi::{PERFEV_STATS_FINAL_LOSS_UNKNOWN, PERFEV_STATS_RING_SHRUNK, perfev_stats};
 use perfev_core::error::{Error, Result};
@@ -34,6 +34,9 @@ struct Inbox {
 pub struct Queue {
     pub writer: Mutex<QueueWriter>,
     pub handoff: Arc<Handoff>,
+    /// The most that the kernel writes to a ring between two wake-ups. `None` if there is an AUX area, whose data
+    /// must never wait for a callback.
+    pub watermark_bytes: Option<usize>,
 }
 
 /// All of a monitor's rings.
@@ -92,9 +95,14 @@ impl RingBuffers {
                 options.queue_bytes,
                 options.hold_ms,
             );
-            Queue { writer: Mutex::new(writer), handoff }
+            Queue {
+                writer: Mutex::new(writer),
+                handoff,
+                watermark_bytes: size.watermark(events, &counters.plans),
+            }
         });
-        let latency_ns = (!options.has(Flags::UNORDERED)).then(|| options.latency_ns());
+        let order = (!options.has(Flags::UNORDERED))
+            .then(|| Order::new(options.latency_ns(), options.has(Flags::ORDER_IN_PLACE)));
         let shrunk = if size == wanted || context.is_adopted { 0 } else { PERFEV_STATS_RING_SHRUNK };
         let hides_loss = if counters.plans.iter().all(KernelGroup::tells_loss) {
             0
@@ -107,7 +115,7 @@ impl RingBuffers {
             reader: Mutex::new(Rings::new(
                 id_index.clone(),
                 Arc::clone(stats),
-                latency_ns,
+                order,
                 options.has(Flags::OVERWRITE),
             )),
             watch: Mutex::default(),

@@ -4,7 +4,7 @@
 //! every tick, which is what keeps `latency_ms`.
 
 use crate::drain::waiter::Waiter;
-use crate::options::Options;
+use crate::options::{Flags, Options};
 use perfev_core::error::Result;
 use perfev_sys::{Deadline, Descriptors, now_ns};
 use std::sync::Arc;
@@ -34,9 +34,13 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(descriptors: &Arc<Descriptors>, options: &Options) -> Result<Self> {
         let ring_waiter = Waiter::new(descriptors)?;
-        let has_queue = options.queue_bytes != 0;
+        let consumer_waiter = if options.queue_bytes == 0 {
+            Arc::clone(&ring_waiter)
+        } else {
+            Waiter::sharing(descriptors, options.has(Flags::QUEUE_ON_DEMAND).then_some(&ring_waiter))?
+        };
         Ok(Self {
-            consumer_waiter: if has_queue { Waiter::new(descriptors)? } else { Arc::clone(&ring_waiter) },
+            consumer_waiter,
             ring_waiter,
             tick_ns: options.latency_ns() * 2 / 5,
             is_active: false.into(),
@@ -80,11 +84,13 @@ impl Schedule {
         }
     }
 
-    /// Sleeps until a pass is due, or until the deadline. `each` is as in [`Waiter::sleep`].
-    pub fn sleep(&self, deadline: Deadline, each: impl FnMut(u64, bool)) {
+    /// Sleeps until a pass is due, or until the deadline; with `None`, until it is woken. `each` is as in
+    /// [`Waiter::sleep`].
+    pub fn sleep(&self, deadline: Option<Deadline>, each: impl FnMut(u64, bool)) {
         // This comes before `next_pass` is read, so a flush is either seen or wakes us.
         self.has_sleeper.store(true, SeqCst);
-        self.ring_waiter.sleep(deadline.min(Deadline(self.next_pass.load(SeqCst))), each);
+        let next_pass = Deadline(self.next_pass.load(SeqCst));
+        self.ring_waiter.sleep(deadline.map_or(Deadline::NEVER, |deadline| deadline.min(next_pass)), each);
         self.has_sleeper.store(false, SeqCst);
         self.next_poll.store(now_ns() + self.tick_ns, SeqCst);
     }

@@ -80,7 +80,7 @@ impl Watch {
         }
         while let Some(other) = ring.others.pop() {
             if let Some(open) = other.upgrade() {
-                poller.add(&open, token)?;
+                poller.add_event(&open, token)?;
                 ring.polled = Some(open);
                 break;
             }

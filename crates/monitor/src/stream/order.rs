@@ -29,6 +29,10 @@
 //!
 //! A flush makes everything due. Also, a ring can hold back at most its own size, since that is the size of its
 //! spill. Beyond that, the bound is raised until the rest fits.
+//!
+//! *In place*, a ring holds back so little that nothing is spilled. That raises the bound at most to the moment
+//! before the heads were read. Whatever was published before a due record's time has then been seen, so only records
+//! that were being written at once can come out of order.
 
 use super::dispatcher::Dispatcher;
 use super::merge::{Merge, MergeBuffers};
@@ -42,6 +46,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const LONGEST_SETTLE_NS: u64 = 10_000_000;
 /// The settle time is at most a quarter of the latency that the caller asked for.
 const SETTLES_PER_LATENCY: u64 = 4;
+/// In place, a ring holds back this fraction of its size: half of what it tolerates before it spills.
+const IN_PLACE_FRACTION: usize = 16;
 
 /// Relates the records' clock to ours.
 #[derive(Clone, Copy)]
@@ -52,10 +58,18 @@ struct Anchor {
     seen_at: u64,
 }
 
+impl Anchor {
+    /// A lower limit for the records' clock when ours read `now`.
+    fn record_time_at(self, now: u64) -> u64 {
+        self.record_time.saturating_add(now).saturating_sub(self.seen_at)
+    }
+}
+
 /// What time order keeps from one pass to the next.
 pub struct Order {
     /// The settle time.
     settle_ns: u64,
+    is_in_place: bool,
     /// `None` until the first record.
     anchor: Option<Anchor>,
     /// Records up to this time are due. It never falls, so a flush stays in effect if the callback stops a drain.
@@ -67,9 +81,10 @@ pub struct Order {
 
 impl Order {
     /// For a monitor that must deliver each record within `latency_ns`.
-    pub fn new(latency_ns: u64) -> Self {
+    pub fn new(latency_ns: u64, is_in_place: bool) -> Self {
         Self {
             settle_ns: LONGEST_SETTLE_NS.min(latency_ns / SETTLES_PER_LATENCY),
+            is_in_place,
             anchor: None,
             bound: 0,
             delivered_time: 0,
@@ -98,7 +113,7 @@ impl Order {
             self.scan(rings, dispatcher, scratch)?;
         }
         for ring in rings {
-            self.bound = self.bound.max(ring.overflow_time());
+            self.bound = self.bound.max(ring.overflow_time(1));
         }
         Ok(())
     }
@@ -135,6 +150,10 @@ impl Order {
         if let Some(old) = old_anchor {
             settled = settled.max(self.settled_time(old, before_heads));
         }
+        if self.is_in_place {
+            let overflow = rings.iter().map(|ring| ring.overflow_time(IN_PLACE_FRACTION)).max().unwrap_or(0);
+            settled = settled.max(overflow.min(anchor.record_time_at(before_heads)));
+        }
         // The two clocks may drift apart, so the bound never passes the newest record seen.
         self.bound = self.bound.max(settled.min(anchor.record_time));
         Ok(())
@@ -142,7 +161,7 @@ impl Order {
 
     /// The settle time before our clock read `now`, on the records' clock as `anchor` estimates it.
     fn settled_time(&self, anchor: Anchor, now: u64) -> u64 {
-        anchor.record_time.saturating_add(now).saturating_sub(anchor.seen_at + self.settle_ns)
+        anchor.record_time_at(now).saturating_sub(self.settle_ns)
     }
 
     /// Raises the bound to the newest record seen.
@@ -153,6 +172,7 @@ impl Order {
     }
 
     /// Steps 3 and 4 of a pass: delivers the due records, and frees space in the rings even if the sink stops.
+    /// A pause spills nothing, since its purpose is to copy each record just before it is needed.
     pub fn deliver(
         &mut self,
         rings: &mut [OrderedRing],
@@ -161,8 +181,9 @@ impl Order {
         sink: &mut impl Sink,
     ) -> Flow {
         let flow = self.merge(rings, dispatcher, scratch, sink);
+        let is_paused = flow.is_err() && sink.pauses();
         for ring in rings {
-            ring.free_space(scratch, sink);
+            if is_paused { ring.release() } else { ring.free_space(scratch, sink) }
         }
         flow
     }

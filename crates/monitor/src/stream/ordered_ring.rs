@@ -215,11 +215,12 @@ impl OrderedRing {
         self.next = self.padding;
     }
 
-    /// The time up to which records must be delivered now, so that the rest fit the spill. 0 if all fit.
-    pub fn overflow_time(&self) -> u64 {
+    /// The time up to which records must be delivered now, so that the rest fit this fraction of the ring's size.
+    /// 0 if all fit.
+    pub fn overflow_time(&self, fraction: usize) -> u64 {
         let undelivered = &self.entries[self.next..];
         let overflowing =
-            undelivered.partition_point(|entry| self.words_from(entry.floor) > self.ring.words());
+            undelivered.partition_point(|entry| self.words_from(entry.floor) > self.ring.words() / fraction);
         undelivered[..overflowing].last().map_or(0, |entry| entry.time)
     }
 
@@ -382,7 +383,7 @@ impl OrderedRing {
     }
 
     /// Moves the ring's tail up to the floor.
-    fn release(&mut self) {
+    pub fn release(&mut self) {
         self.ring.release(self.floor());
     }
 

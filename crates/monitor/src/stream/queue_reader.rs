@@ -23,11 +23,31 @@ impl QueueReader {
         Self { handoff, chunk: Chunk::default(), offset: 0, position: 0 }
     }
 
+    /// Whether it has read all that is released.
+    pub fn has_caught_up(&self) -> bool {
+        self.position == self.handoff.released()
+    }
+
+    /// Once it has caught up: exchanges the memory that it read last, which is in the cache, for `unused`.
+    pub fn exchange_memory(&mut self, unused: &mut Vec<u64>) {
+        if self.offset == self.chunk.words.len() && self.chunk.inserts.is_empty() && unused.is_empty() {
+            self.chunk.words.clear();
+            self.offset = 0;
+            std::mem::swap(&mut self.chunk.words, unused);
+        }
+    }
+
     /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
         self.read_released(|run| {
-            let first = record::first(run);
-            Progress { words: first.len(), flow: sink.take(first) }
+            let mut rest = run;
+            let mut flow = Ok(());
+            while flow.is_ok() && !rest.is_empty() {
+                let words = record::first(rest);
+                rest = &rest[words.len()..];
+                flow = sink.take(words);
+            }
+            Progress { words: run.len() - rest.len(), flow }
         })
     }
 

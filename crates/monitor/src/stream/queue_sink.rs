@@ -13,8 +13,9 @@
 
 use super::queue_state::QueueState;
 use perfev_core::abi::{PERFEV_RECORD_AUXTRACE, PERFEV_RECORD_LOST, PERFEV_RECORD_SAMPLE};
-use perfev_data::record::{Decoder, FINISHED_ROUND, kind, synthesize};
-use perfev_data::{Flow, Sink, Stats};
+use perfev_data::record::{Decoder, FINISHED_ROUND, kind, leading_samples, synthesize};
+use perfev_data::{Flow, Sink, Stats, Stop};
+use perfev_sys::prefetch;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What is kept of a stack when the queue is nearly full.
@@ -38,7 +39,7 @@ struct Admitted {
     keeps_buffer: bool,
 }
 
-/// The sink of a pass that empties the rings into the queue. It never stops a pass.
+/// The sink of a pass that empties the rings into the queue. It stops a pass only after [`QueueSink::pause_after`].
 pub struct QueueSink<'a> {
     pub(super) state: &'a mut QueueState,
     pub(super) stats: &'a Stats,
@@ -47,6 +48,8 @@ pub struct QueueSink<'a> {
     pub(super) has_stacks: bool,
     /// Whether each chunk is released as soon as it is full.
     pub(super) releases_at_once: bool,
+    /// The position in the queue at which it pauses the pass.
+    pub(super) pause_at: Option<u64>,
 }
 
 impl QueueSink<'_> {
@@ -54,6 +57,21 @@ impl QueueSink<'_> {
     pub fn mark_flush(&mut self) {
         self.state.report_lost();
         self.state.chunk.words.push(FINISHED_ROUND);
+    }
+
+    /// Makes it pause the pass once it has queued this many words, or a quarter of the free space.
+    pub fn pause_after(&mut self, words: usize) {
+        self.pause_at = Some(self.state.end() + (self.state.free() / 4).clamp(1, words as u64));
+    }
+
+    /// Whether the pass goes on.
+    #[inline]
+    fn flow(&self) -> Flow {
+        if self.pause_at.is_some_and(|position| self.state.end() >= position) {
+            Err(Stop::Asked)
+        } else {
+            Ok(())
+        }
     }
 
     /// The used part of a record's user stack, if it has one.
@@ -70,6 +88,9 @@ impl QueueSink<'_> {
             return None;
         }
         let start = (record.stack.addr() - record.bytes.addr()) / 8;
+        // In a ring, the next sample is likely to lie right behind this one, and to be laid out alike.
+        prefetch(sample.as_ptr().wrapping_add(sample.len() + start - 1));
+        prefetch(sample.as_ptr().wrapping_add(2 * sample.len() - 1));
         let used_bytes = (record.n_stack as usize).next_multiple_of(STACK_ALIGNMENT);
         let dumped_words = sample[start - 1] as usize / 8;
         Some(KeptStack { start, bytes: used_bytes.min(8 * dumped_words) })
@@ -161,7 +182,29 @@ impl Sink for QueueSink<'_> {
         if let Some(admitted) = self.admit(words, None) {
             append_trimmed(words, admitted.stack, &mut self.state.chunk.words);
         }
-        Ok(())
+        self.flow()
+    }
+
+    /// Copies samples in one piece, while there is nothing to trim and no shortage of space.
+    #[inline]
+    fn take_like(&mut self, rest: &mut &[u64]) -> Flow {
+        let state = &mut *self.state;
+        if self.has_stacks || state.unreported != 0 {
+            return Ok(());
+        }
+        let allocated = state.chunk.words.capacity() - state.chunk.words.len();
+        let in_chunk = allocated.min(state.chunk_limit().saturating_sub(state.chunk_len()));
+        let until_pause = self.pause_at.map_or(u64::MAX, |position| position.saturating_sub(state.end()));
+        let in_queue = state.free().saturating_sub(state.reserve()).min(until_pause);
+        let fitting = &rest[..in_queue.min(in_chunk.min(rest.len()) as u64) as usize];
+        let (words, _) = leading_samples(fitting, |_, _| {});
+        state.chunk.words.extend_from_slice(&rest[..words]);
+        *rest = &rest[words..];
+        self.flow()
+    }
+
+    fn pauses(&self) -> bool {
+        self.pause_at.is_some()
     }
 
     fn copy_for_later(&mut self, record: &[u64], into: &mut Vec<u64>) -> Option<()> {
@@ -179,7 +222,7 @@ impl Sink for QueueSink<'_> {
                 append_trimmed(record, admitted.stack, &mut self.state.chunk.words);
             }
         }
-        Ok(())
+        self.flow()
     }
 }
 

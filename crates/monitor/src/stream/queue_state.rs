@@ -50,6 +50,12 @@ impl QueueState {
         self.chunk.words.len() + self.inserted_words
     }
 
+    /// The position in the queue after its last record.
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.chunk_start + self.chunk_len() as u64
+    }
+
     /// The number of words at which a chunk is full.
     #[inline]
     pub fn chunk_limit(&self) -> usize {
@@ -59,8 +65,7 @@ impl QueueState {
     /// The number of words that the queue can still take.
     #[inline]
     pub fn free(&self) -> u64 {
-        let queued = self.chunk_start + self.chunk_len() as u64 - self.handoff.consumed();
-        self.capacity.saturating_sub(queued)
+        self.capacity.saturating_sub(self.end() - self.handoff.consumed())
     }
 
     /// The number of words that samples and AUX data must leave free for side-band records.
@@ -79,7 +84,7 @@ impl QueueState {
 
     /// Puts the chunk in the queue without releasing it, and starts another.
     pub fn put_chunk(&mut self) {
-        self.chunk_start += self.chunk_len() as u64;
+        self.chunk_start = self.end();
         self.inserted_words = 0;
         self.handoff.put(&mut self.chunk);
     }

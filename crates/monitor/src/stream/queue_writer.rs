@@ -1,6 +1,7 @@
 //! The end of the queue that the rings are emptied into, and when its records are released to the reader.
 
 use super::handoff::Handoff;
+use super::queue_reader::QueueReader;
 use super::queue_sink::QueueSink;
 use super::queue_state::QueueState;
 use perfev_core::abi::{PERFEV_SAMPLE_STACK_USER, perfev_count};
@@ -65,6 +66,11 @@ impl QueueWriter {
         !self.held.is_empty() || self.state.unreported != 0
     }
 
+    /// Makes the next records go to the memory that `reader` is done with.
+    pub fn reuse_memory_of(&mut self, reader: &mut QueueReader) {
+        reader.exchange_memory(&mut self.state.chunk.words);
+    }
+
     /// Runs `pass` with a sink that queues. Then releases the records that are old enough, or with `flush` all.
     pub fn fill(&mut self, flush: bool, pass: impl FnOnce(&mut QueueSink<'_>) -> Flow) -> Flow {
         let has_stacks =
@@ -76,6 +82,7 @@ impl QueueWriter {
             decoder: Decoder::new(&mut self.id_index, &mut self.counts, 0),
             has_stacks,
             releases_at_once,
+            pause_at: None,
         });
         if flush || self.state.free() >= self.state.reserve() {
             self.state.report_lost();

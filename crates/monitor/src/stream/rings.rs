@@ -58,13 +58,13 @@ pub struct Rings {
 }
 
 impl Rings {
-    /// An empty set. `latency_ns` is `None` if records need not be in time order.
-    pub fn new(id_index: IdIndex, stats: Arc<Stats>, latency_ns: Option<u64>, overwrite: bool) -> Self {
+    /// An empty set. `order` is `None` if records need not be in time order.
+    pub fn new(id_index: IdIndex, stats: Arc<Stats>, order: Option<Order>, overwrite: bool) -> Self {
         Self {
             forward: Vec::new(),
             overwrite: overwrite.then(Vec::new),
             dispatcher: Dispatcher::new(id_index, stats),
-            order: latency_ns.map(Order::new),
+            order,
             scratch: Vec::with_capacity(MAX_RECORD_BYTES / 8),
             flushing: false,
         }
@@ -117,6 +117,25 @@ impl Rings {
     /// Makes the next pass hold nothing back, and report all loss.
     pub fn flush(&mut self) {
         self.flushing = true;
+    }
+
+    /// How many forward rings there are.
+    pub fn count(&self) -> usize {
+        self.forward.len()
+    }
+
+    /// Whether a sink may pause the next pass: its records will be indexed, and each ring will still have a quarter
+    /// free at its next wake-up, which comes within `watermark_words`.
+    pub fn may_pause(&self, watermark_words: usize) -> bool {
+        let has_room = |ring: &Ring| ring.filled() + watermark_words <= ring.words() / 4 * 3;
+        self.order.is_some() && !self.flushing && self.forward.iter().all(|ordered| has_room(&ordered.ring))
+    }
+
+    /// Goes on with a paused pass. It finds nothing if another pass has come between.
+    pub fn resume(&mut self, sink: &mut impl Sink) -> Flow {
+        let Self { forward, dispatcher, scratch, .. } = self;
+        dispatcher.backlog.deliver(sink)?;
+        self.order.as_mut().map_or(Ok(()), |order| order.deliver(forward, dispatcher, scratch, sink))
     }
 
     /// A pass that delivers record by record, in time order if that was asked for.

@@ -51,6 +51,7 @@ fn each_failing_call_gives_its_error_and_leaks_nothing() {
     }
     for options in [
         plain.clone(),
+        Options { flags: Flags::QUEUE_ON_DEMAND, queue_bytes: 1 << 20, ..plain.clone() },
         Options { flags: Flags::SWITCHES | Flags::INHERIT, queue_bytes: 1 << 20, ring_bytes: 0, ..plain },
     ] {
         for plan in (0..).flat_map(|call| (0..MOST_ERRNOS).map(move |errno| (call, errno))) {

@@ -8,7 +8,7 @@ mod honesty;
 mod streams;
 mod trace;
 
-use crate::drain::pass;
+use crate::drain::queue;
 use crate::{Clock, Drained, Error, Flags, Monitor, Options, ReadBy, Result, SampleFields, Scope};
 use ::perfev_events::Events;
 use ::perfev_events::host::tree::{HYBRID, Sysfs, Tree};

@@ -152,7 +152,7 @@ proptest! {
             let time = step ^ 1; // each pair is written the wrong way round
             prop_assert!(event.write(&encoded(event.attr.sample_type, event.id, time, lens[time as usize - 2])));
             if step % 6 == 1 {
-                pass::fill_queue(monitor.live().unwrap(), false).unwrap();
+                queue::fill(monitor.live().unwrap(), false).unwrap();
                 if way < 2 {
                     drain(&monitor, &mut check).unwrap();
                 }
@@ -161,6 +161,37 @@ proptest! {
         flush_and_drain(&monitor, &mut check);
         times.sort_unstable();
         prop_assert_eq!(times, (2..152).collect::<Vec<_>>());
+        monitor.shut_down();
+    }
+
+    #[test]
+    fn batches_deliver_each_record_once_wherever_they_are_stopped_or_overtaken(writes in prop::collection::vec((0..3usize, 0..30u64, 0..400u16), 1..1500), in_place: bool) {
+        let bench = cpus(3);
+        let flags = Flags::QUEUE_ON_DEMAND | if in_place { Flags::ORDER_IN_PLACE } else { Flags::empty() };
+        let options = Options { flags, queue_bytes: 1 << 20, ring_bytes: 1 << 20, ..Options::default() };
+        let (monitor, events) = (open_raw(&bench, &[PERFEV_SAMPLE_CALLCHAIN], options), bench.kernel.opened());
+        // The times are so far apart that all but the newest record are due.
+        let time_of = |index: usize| (index as u64 + 1) << 32;
+        let mut times = Vec::new();
+        for (index, &(ring, frames, action)) in writes.iter().enumerate() {
+            let event = &events[ring];
+            prop_assert!(event.write(&encoded(event.attr.sample_type, event.id, time_of(index), 4 * frames)));
+            let mut left = 10 * frames;
+            if action < 3 {
+                monitor.drain(Some(std::time::Duration::ZERO), |record| {
+                    times.push(record.as_c().time);
+                    left = left.wrapping_sub(1);
+                    match (left, action) {
+                        (0, 0) => return std::ops::ControlFlow::Break(()),
+                        (0, 1) => queue::fill(monitor.live().unwrap(), false).unwrap(),
+                        _ => {}
+                    }
+                    std::ops::ControlFlow::Continue(())
+                }).unwrap();
+            }
+        }
+        flush_and_drain(&monitor, |record| times.push(record.time));
+        prop_assert_eq!(times, (0..writes.len()).map(time_of).collect::<Vec<_>>());
         monitor.shut_down();
     }
 
@@ -222,6 +253,21 @@ fn held_records_make_room_in_their_ring_and_go_early_past_its_size() {
         drain(&monitor, |record| assert_eq!(record.time, (delivered, delivered += 1).0)).unwrap();
         assert!(next.start - delivered <= ring_records);
     }
+}
+
+#[test]
+fn in_place_a_ring_holds_back_only_a_sixteenth() {
+    let bench = cpus(1);
+    let monitor = bench.open("faults", Options { flags: Flags::ORDER_IN_PLACE, ..sampling(65536) });
+    let (event, mut times) = (bench.kernel.opened().remove(0), Vec::new());
+    // All of these lie within the settle time.
+    (0..1000).for_each(|step| assert!(event.write(&sample(&event, 1000 * step, &[]))));
+    for _ in 0..2 {
+        drain(&monitor, |record| times.push(record.time)).unwrap();
+    }
+    assert!(times.len() >= 1000 - 65536 / 16 / 48, "{}", times.len());
+    flush_and_drain(&monitor, |record| times.push(record.time));
+    assert!(times.into_iter().eq((0..1000).map(|step| 1000 * step)));
 }
 
 #[test]

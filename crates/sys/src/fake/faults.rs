@@ -116,8 +116,8 @@ impl Kernel for Faulty {
         Ok(mapping)
     }
 
-    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
+    fn watch(&self, epoll: RawFd, fd: RawFd, events: i32, token: u64) -> SysResult<()> {
         self.inject(&[libc::ENOMEM, libc::ENOSPC])?;
-        Linux.watch(epoll, fd, token)
+        Linux.watch(epoll, fd, events, token)
     }
 }

@@ -275,7 +275,7 @@ impl Kernel for Fake {
         Ok(mapping)
     }
 
-    fn watch(&self, epoll: RawFd, fd: RawFd, token: u64) -> SysResult<()> {
-        Linux.watch(epoll, fd, token)
+    fn watch(&self, epoll: RawFd, fd: RawFd, events: i32, token: u64) -> SysResult<()> {
+        Linux.watch(epoll, fd, events, token)
     }
 }
