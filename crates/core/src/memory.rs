@@ -60,6 +60,14 @@ pub fn push<T>(vector: &mut Vec<T>, item: T, what: &str) -> Result<()> {
     Ok(())
 }
 
+/// As `Vec::extend_from_slice`.
+#[inline]
+pub fn extend<T: Copy>(vector: &mut Vec<T>, items: &[T], what: &str) -> Result<()> {
+    reserve(vector, items.len(), what)?;
+    vector.extend_from_slice(items);
+    Ok(())
+}
+
 /// As `Iterator::collect`.
 pub fn collect<T>(items: impl IntoIterator<Item = T>, what: &str) -> Result<Vec<T>> {
     let items = items.into_iter();

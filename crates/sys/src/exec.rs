@@ -117,8 +117,7 @@ fn files_to_try(name: &[u8], path: &[u8]) -> Result<Vec<u8>> {
         }
         let separator: &[u8] = if directory.is_empty() { b"" } else { b"/" };
         for piece in [directory, separator, name, b"\0"] {
-            memory::reserve(&mut files, piece.len(), WHAT)?;
-            files.extend_from_slice(piece);
+            memory::extend(&mut files, piece, WHAT)?;
         }
     }
     Ok(files)

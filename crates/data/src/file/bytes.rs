@@ -25,8 +25,7 @@ pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> {
 /// As `to_vec`, for a length that a file or a caller chooses.
 pub fn try_copy(bytes: &[u8], what: &str) -> Result<Vec<u8>> {
     let mut copy = Vec::new();
-    memory::reserve(&mut copy, bytes.len(), what)?;
-    copy.extend_from_slice(bytes);
+    memory::extend(&mut copy, bytes, what)?;
     Ok(copy)
 }
 

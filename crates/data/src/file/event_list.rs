@@ -69,8 +69,7 @@ impl EventList {
             let evsel = &self.id_index.evsels()[index];
             let ids = &mut list[evsel.event as usize].parts[evsel.part as usize].ids;
             let new_ids = &contents.attrs[index].ids[ids.len()..];
-            memory::reserve(ids, new_ids.len(), WHAT)?;
-            ids.extend_from_slice(new_ids);
+            memory::extend(ids, new_ids, WHAT)?;
             self.id_index.publish_ids(new_ids, index as u32)?;
         }
         for index in self.builder.n_attrs..contents.attrs.len() {

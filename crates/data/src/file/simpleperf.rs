@@ -41,8 +41,7 @@ impl Descriptions {
         }
         match kind(head) {
             SPLIT => {
-                memory::reserve(&mut self.joined, record.len(), "a split record")?;
-                self.joined.extend_from_slice(&record[RECORD_HEADER_BYTES..]);
+                memory::extend(&mut self.joined, &record[RECORD_HEADER_BYTES..], "a split record")?;
                 Ok(None)
             }
             SPLIT_END => {

@@ -117,9 +117,7 @@ impl<F: FnMut(Record<'_>) -> ControlFlow<()>> Delivery<'_, F> {
         if let Some(trace) = &mut self.trace
             && let Some(backlog) = &mut self.trace_samples
             && trace.absorb(self.decoder.record(), words, self.stats, |sample| {
-                memory::reserve(&mut backlog.words, sample.len(), "the samples in trace data")?;
-                backlog.words.extend_from_slice(sample);
-                Ok(())
+                memory::extend(&mut backlog.words, sample, "the samples in trace data")
             })?
         {
             return self.deliver_trace_samples();
