@@ -552,9 +552,11 @@ int perfev_events_close(struct perfev_events *events);
 // Since 1.1. After the last record that a flush or a disable has released, deliver a PERFEV_RECORD_FINISHED_ROUND,
 // so that a subscriber can tell that it has them all. Flushes that come close together may share one.
 #define PERFEV_MARK_FLUSH (1ull << 23)
-// Since 1.1. With a queue: a consumer that keeps up empties the rings itself, and the library's thread does so only
-// while the consumer is busy. That takes less CPU time, most of all with rings of 4 MiB or more. In return, the
-// thread may find a ring up to three quarters full after a callback has stalled. It excludes hold_ms.
+// Since 1.1. A subscriber or a drain that keeps up empties the rings itself, which takes less CPU time. The queue's
+// thread does so only while the consumer is busy. It may then find a ring three quarters full, or have to wait for a
+// consumer that was preempted while copying. This needs queue_bytes and ring_bytes, and excludes hold_ms. It has no
+// effect after perfev_poll_fd, with an AUX area, or with an event that wakes its reader less often than for each
+// quarter of the ring, as a precise one with a fixed period does.
 #define PERFEV_QUEUE_ON_DEMAND (1ull << 24)
 // Since 1.1. Hold records back for time order only while they take under a sixteenth of their ring, rather than
 // copy them out of it. At high rates that takes less CPU time, and more records are late. A record still follows

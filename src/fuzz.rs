@@ -108,6 +108,8 @@ fn ring_records(bytes: &[u8]) {
     let options = |options: &mut Options| {
         options.flags.set(Flags::UNORDERED, way & 1 != 0);
         options.queue_bytes = (way & 2) << 12;
+        options.flags.set(Flags::QUEUE_ON_DEMAND, way & 18 == 18);
+        options.flags.set(Flags::ORDER_IN_PLACE, way & 17 == 16);
     };
     let Some((monitor, kernel)) = open(events, options) else { return };
     let (consumer, event) = (Consumer::of(monitor), kernel.opened().remove(0));

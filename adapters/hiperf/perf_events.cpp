@@ -370,7 +370,7 @@ struct PerfEvents::State {
         opts.latency_ms = LATENCY_MS;
         // hiperf relies on the order within a thread, and of a mapping and its samples. In place keeps those.
         opts.flags |= PERFEV_ORDER_IN_PLACE | PERFEV_RAW_TRACE;
-        opts.flags |= backtrack ? PERFEV_MARK_FLUSH : PERFEV_QUEUE_ON_DEMAND;
+        opts.flags |= backtrack ? PERFEV_MARK_FLUSH : opts.ring_bytes ? PERFEV_QUEUE_ON_DEMAND : 0;
     }
 
     void Deliver(const perfev_record &record) {
@@ -634,6 +634,7 @@ bool PerfEvents::PrepareTracking() {
     if (monitor.error().reason == PERFEV_REASON_LOCK_LIMIT) {
         printf("%s; using smaller rings\n", monitor.error().message.c_str());
         opts.ring_bytes = 0;
+        opts.flags &= ~PERFEV_QUEUE_ON_DEMAND;
         monitor = perfev::Monitor::open(*events, opts);
     }
     std::lock_guard<std::mutex> lock(s.control);

@@ -75,7 +75,7 @@ TEST(a_slow_callback_loses_exactly_what_it_does_not_get) {
         uint64_t queue = way ? 65536 : 0;
         child target = fork_held(fault_a_lot);
         perfev_monitor *m =
-            OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 0 : 16384,
+            OPEN("page-faults:u", .period = 1, .ring_bytes = queue ? 512 << 10 : 16384,
                  .flags = way == 2 ? PERFEV_QUEUE_ON_DEMAND : 0, .queue_bytes = queue, ON_PID(target.pid));
         tally seen = {0};
         CHECK(!perfev_enable(m) && !perfev_subscribe(m, tally_slowly, &seen));

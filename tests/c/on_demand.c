@@ -97,16 +97,16 @@ TEST(a_subscriber_that_keeps_up_lets_the_queues_thread_sleep) {
         sleeps_of("perfev-drain");
         long before = sleeps_of("perfev-queue");
         // This passes the watermark exactly once.
-        write_watched(0, RING_SAMPLES / 2 + 1);
-        while (filled(page) > RING_BYTES / 2) usleep(100);
+        write_watched(0, RING_SAMPLES / 4 + 1);
+        while (filled(page) > RING_BYTES / 4) usleep(100);
         sleeps_of("perfev-drain");
         helped += sleeps_of("perfev-queue") != before;
     }
     BETWEEN(helped, 0, ROUNDS / 2);
     OK(perfev_disable(m));
-    while (samples < ROUNDS * (RING_SAMPLES / 2 + 1)) usleep(100);
+    while (samples < ROUNDS * (RING_SAMPLES / 4 + 1)) usleep(100);
     OK(perfev_unsubscribe(m));
-    EQUAL(samples, ROUNDS * (RING_SAMPLES / 2 + 1));
+    EQUAL(samples, ROUNDS * (RING_SAMPLES / 4 + 1));
 }
 
 static sem_t delivered;
@@ -157,8 +157,9 @@ TEST(the_ticks_start_whichever_thread_an_enable_wakes) {
     OK(sem_init(&delivered, 0, 0));
     // A CPU-wide monitor has no target to look at, so only a tick makes a pass.
     need_root();
-    perfev_monitor *m = OPEN(watch_spec(0, "/period=1/"), .scope = PERFEV_SCOPE_SYSTEM,
-                             .queue_bytes = 1 << 20, .flags = PERFEV_QUEUE_ON_DEMAND, .latency_ms = 2);
+    perfev_monitor *m =
+        OPEN(watch_spec(0, "/period=1/"), .scope = PERFEV_SCOPE_SYSTEM, .queue_bytes = 1 << 20,
+             .flags = PERFEV_QUEUE_ON_DEMAND, .ring_bytes = 1, .latency_ms = 2);
     OK(perfev_subscribe(m, post, NULL));
     for (int round = 0; round < 50; round++) {
         OK(perfev_enable(m));
@@ -173,8 +174,11 @@ TEST(the_ticks_start_whichever_thread_an_enable_wakes) {
 
 TEST(on_demand_and_in_place_refuse_the_options_that_they_exclude) {
     OPEN_FAILS("faults:u", OPTS(.period = 1, .flags = PERFEV_QUEUE_ON_DEMAND), ARGUMENT, "set queue_bytes");
+    OPEN_FAILS("faults:u", OPTS(.period = 1, .flags = PERFEV_QUEUE_ON_DEMAND, .queue_bytes = 1 << 20),
+               ARGUMENT, "ring_bytes");
     OPEN_FAILS("faults:u",
-               OPTS(.period = 1, .flags = PERFEV_QUEUE_ON_DEMAND, .queue_bytes = 1 << 20, .hold_ms = 5),
+               OPTS(.period = 1, .flags = PERFEV_QUEUE_ON_DEMAND, .queue_bytes = 1 << 20, .ring_bytes = 1,
+                    .hold_ms = 5),
                ARGUMENT, "hold_ms");
     OPEN_FAILS("faults:u", OPTS(.period = 1, .flags = PERFEV_UNORDERED | PERFEV_ORDER_IN_PLACE), ARGUMENT,
                "exclude each other");

@@ -35,9 +35,9 @@ TEST(every_sample_comes_after_its_mapping_and_before_the_next) {
     for (int way = 0; way < 3; way++) {
         child target = fork_held(hop);
         uint64_t flags = PERFEV_DATA_MAPS | (way == 2 ? PERFEV_QUEUE_ON_DEMAND | PERFEV_ORDER_IN_PLACE : 0);
-        perfev_monitor *m =
-            OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = flags, .sample = PERFEV_SAMPLE_ADDR,
-                 .queue_bytes = way ? 64 << 20 : 0, ON_PID(target.pid));
+        perfev_monitor *m = OPEN("faults/period=1/u,cpu-clock/freq=999/u", .flags = flags,
+                                 .sample = PERFEV_SAMPLE_ADDR, .queue_bytes = way ? 64 << 20 : 0,
+                                 .ring_bytes = way == 2 ? 512 << 10 : 0, ON_PID(target.pid));
         OK(perfev_enable(m));
         release(target);
         hops self = {0};
@@ -52,7 +52,7 @@ TEST(one_record_arrives_without_a_flush_by_drain_or_by_poll) {
     for (size_t i = 0; i < 3 * LENGTH(flags); i++) {
         perfev_monitor *m =
             OPEN("cs:u,faults/period=1/u", .flags = flags[i / 3] | (i % 3 == 2 ? PERFEV_QUEUE_ON_DEMAND : 0),
-                 .latency_ms = 20, .queue_bytes = i % 3 ? 1 << 20 : 0);
+                 .latency_ms = 20, .ring_bytes = 65536, .queue_bytes = i % 3 ? 1 << 20 : 0);
         tally seen = {0};
         EQUAL(perfev_drain(m, 30, tally_record, &seen), 0);
         OK(perfev_enable(m));

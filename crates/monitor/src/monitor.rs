@@ -186,7 +186,8 @@ impl Monitor {
             && let Some(rings) = &open.rings
         {
             rings.schedule.set_poll_timer();
-            if rings.schedule.is_flush_due() {
+            // On demand, the queue's thread must now take the ticks over from the consumer.
+            if rings.schedule.is_flush_due() || open.context.options.has(Flags::QUEUE_ON_DEMAND) {
                 rings.schedule.pass_soon();
             }
         }

@@ -273,8 +273,8 @@ impl Options {
         )?;
         refuse_if(self.hold_ms != 0 && self.queue_bytes == 0, "hold_ms needs a queue: set queue_bytes")?;
         refuse_if(
-            self.has(Flags::QUEUE_ON_DEMAND) && self.queue_bytes == 0,
-            "PERFEV_QUEUE_ON_DEMAND needs a queue: set queue_bytes",
+            self.has(Flags::QUEUE_ON_DEMAND) && (self.queue_bytes == 0 || self.ring_bytes == 0),
+            "PERFEV_QUEUE_ON_DEMAND needs a queue, and rings that cannot shrink: set queue_bytes and ring_bytes",
         )?;
         refuse_if(
             self.has(Flags::QUEUE_ON_DEMAND) && self.hold_ms != 0,

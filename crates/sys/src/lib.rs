@@ -69,4 +69,4 @@ pub use spawn::Program;
 pub use thread::{is_this_thread, spawn_thread, thread_token};
 pub use time_conversion::TimeConversion;
 pub use user_read::UserCounter;
-pub use wake::{EventFd, Poller, Timer, wait_readable};
+pub use wake::{EventFd, Poller, Timer, has_hung_up, wait_readable};

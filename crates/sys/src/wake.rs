@@ -24,6 +24,14 @@ pub fn wait_readable<const N: usize>(fds: [Option<&Fd>; N], deadline: Deadline) 
     entries.map(|entry| entry.revents != 0)
 }
 
+/// Whether the descriptor has hung up. Asking takes an event's readiness away.
+pub fn has_hung_up(fd: &Fd) -> bool {
+    let mut entry = libc::pollfd { fd: fd.raw(), events: 0, revents: 0 };
+    // SAFETY: `entry` is the one element.
+    unsafe { libc::poll(&raw mut entry, 1, 0) };
+    entry.revents != 0
+}
+
 /// Sleeps until the descriptor is writable, or a signal arrives.
 pub(crate) fn wait_writable(fd: &Fd) {
     let mut entry = libc::pollfd { fd: fd.raw(), events: libc::POLLOUT, revents: 0 };

@@ -205,12 +205,15 @@ impl Consumer {
             }
             let polls = !std::mem::take(&mut may_skip);
             if polls {
-                stream.source.sleep(std::mem::replace(&mut until, deadline))?;
+                // A sleep that fails may still have cleared a notification.
+                stream
+                    .source
+                    .sleep(std::mem::replace(&mut until, deadline))
+                    .inspect_err(|_| self.waiter.notify())?;
             }
             if must_leave() {
                 // The sleep may have cleared a notification that was for something else.
                 self.waiter.notify();
-                stream.source.leave_pass();
                 return leave();
             }
             let was_complete = stream.source.is_complete();

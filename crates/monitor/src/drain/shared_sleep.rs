@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// The longest that either thread stays out of the set for the other's sake. At the highest rate, a default ring with
-/// user stacks fills in several times this.
+/// How long either thread stays out of the set for the other's sake. At the highest rate, a ring of 4 MiB fills with
+/// user stacks in five times this.
 const PATIENCE: Duration = Duration::from_micros(150);
+/// The queue's thread waits longer for a starved consumer while few records come, but a burst may begin at any time.
+const MOST_DOUBLINGS: u32 = 4;
 
 /// Gets each notification to a consumer that shares its epoll set. `wake` must wake one of the set's sleepers.
 #[derive(Default)]
@@ -56,14 +58,16 @@ impl SharedSleep {
 
     /// For the queue's thread, before each sleep: wakes a consumer whose wake-up it may have taken. False if that is
     /// not awake yet. The caller must then stay out of the set, where it would take this wake-up too.
-    pub fn pass_on(&self, wake: impl FnOnce()) -> bool {
+    /// `quiet_passes` is how often in a row it has found the rings nearly empty meanwhile.
+    pub fn pass_on(&self, quiet_passes: u32, wake: impl FnOnce()) -> bool {
         let is_owed = || self.is_notified.load(SeqCst) && self.is_asleep.load(SeqCst);
         if !is_owed() {
             return true;
         }
         *self.lock() = true;
         wake();
-        drop(self.has_woken.wait_timeout_while(self.lock(), PATIENCE, |_| is_owed()));
+        let patience = PATIENCE * (1 << quiet_passes.min(MOST_DOUBLINGS));
+        drop(self.has_woken.wait_timeout_while(self.lock(), patience, |_| is_owed()));
         !is_owed()
     }
 

@@ -44,15 +44,6 @@ impl RecordSource {
         Ok(())
     }
 
-    /// For a consumer that has slept, and makes no pass. It may have taken a wake-up from the queue's thread.
-    pub fn leave_pass(&self) {
-        if let Self::Queue(open, _) = self
-            && let Some(rings) = &open.rings
-        {
-            rings.schedule.pass_soon();
-        }
-    }
-
     /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
         match self {
@@ -66,7 +57,9 @@ impl RecordSource {
     pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
         match self {
             Self::Rings(open) => pass::run(open, |rings, count_losses| rings.spans(count_losses, sink)),
-            Self::Queue(open, reader) => queue::deliver(open, reader, |reader| reader.spans(sink)),
+            Self::Queue(open, reader) => {
+                queue::deliver(open, reader, |reader| reader.spans(sink)).and_then(|()| sink.finish_round())
+            }
             Self::File(recording) => recording.pass(true, sink),
         }
     }

@@ -52,8 +52,10 @@ impl Waiter {
     }
 
     /// See [`SharedSleep::pass_on`].
-    pub fn pass_on(&self) -> bool {
-        self.shared.as_ref().is_none_or(|(shared, other)| shared.pass_on(|| other.event_fd.notify()))
+    pub fn pass_on(&self, quiet_passes: u32) -> bool {
+        self.shared
+            .as_ref()
+            .is_none_or(|(shared, other)| shared.pass_on(quiet_passes, || other.event_fd.notify()))
     }
 
     /// The set's descriptor, for the caller's own poll.

@@ -2,6 +2,7 @@
 
 use super::rates::set_rate;
 use super::raw_attrs::{check_kept, clock_of, is_kept};
+use super::rings::whole_pages;
 use crate::options::{Clock, Flags, Options};
 use perfev_core::abi::{
     PERFEV_EVENT_GROUP_SAMPLE, PERFEV_EVENT_HARDWARE, PERFEV_EVENT_MAX_PRECISION, PERFEV_EVENT_NOT_INHERITED,
@@ -171,6 +172,9 @@ impl<'a> Setup<'a> {
             1
         } else if would_be_batched {
             NEVER_BY_COUNT
+        } else if options.has(Flags::QUEUE_ON_DEMAND) {
+            // If the consumer is slow to answer one wake-up, the next reaches the queue's thread in time.
+            LARGEST_WATERMARK_BYTES.min(whole_pages(options.ring_bytes as usize) as u32 / 4)
         } else if options.ring_bytes > 2 * LARGEST_WATERMARK_BYTES {
             LARGEST_WATERMARK_BYTES
         } else {

@@ -34,7 +34,8 @@ pub struct RingSize {
     pub aux_smallest: usize,
 }
 
-fn whole_pages(bytes: usize) -> usize {
+/// The size of a ring that is asked to have this many bytes.
+pub fn whole_pages(bytes: usize) -> usize {
     bytes.max(process::page_bytes()).next_power_of_two()
 }
 
@@ -106,13 +107,13 @@ impl RingSize {
         Ok(size)
     }
 
-    /// The most bytes between two wake-ups of a ring of this size. `None` if an event also has an AUX area.
-    pub fn watermark(&self, events: &[Event], groups: &[KernelGroup]) -> Option<usize> {
-        let mut members = groups.iter().flat_map(|group| &group.members).filter(|member| member.uses_ring);
-        members.try_fold(0, |largest: usize, member| {
-            let is_given = member.attr.has(flag::WATERMARK) && member.attr.wakeup != 0;
-            let bytes = if is_given { self.wanted.min(member.attr.wakeup as usize) } else { self.wanted / 2 };
-            (events[member.event].parts[member.part].kind != PmuKind::Trace).then_some(largest.max(bytes))
+    /// Whether the rings wake their reader at least for each quarter. An AUX area does so only for each half.
+    pub fn wakes_each_quarter(&self, events: &[Event], groups: &[KernelGroup]) -> bool {
+        groups.iter().flat_map(|group| &group.members).filter(|member| member.uses_ring).all(|member| {
+            let attr = &member.attr;
+            let most = if attr.has(flag::WATERMARK) { self.wanted / 4 } else { 1 };
+            (1..=most).contains(&(attr.wakeup as usize))
+                && events[member.event].parts[member.part].kind != PmuKind::Trace
         })
     }
 

@@ -34,9 +34,8 @@ struct Inbox {
 pub struct Queue {
     pub writer: Mutex<QueueWriter>,
     pub handoff: Arc<Handoff>,
-    /// The most that the kernel writes to a ring between two wake-ups. `None` if there is an AUX area, whose data
-    /// must never wait for a callback.
-    pub watermark_bytes: Option<usize>,
+    /// Whether the consumer fills it too. That is safe only if a second wake-up comes well before a ring is full.
+    pub is_on_demand: bool,
 }
 
 /// All of a monitor's rings.
@@ -98,7 +97,8 @@ impl RingBuffers {
             Queue {
                 writer: Mutex::new(writer),
                 handoff,
-                watermark_bytes: size.watermark(events, &counters.plans),
+                is_on_demand: options.has(Flags::QUEUE_ON_DEMAND)
+                    && size.wakes_each_quarter(events, &counters.plans),
             }
         });
         let order = (!options.has(Flags::UNORDERED))

@@ -25,7 +25,7 @@ pub struct Schedule {
     pub is_mark_due: AtomicBool,
     /// On the clock of `now_ns`; `u64::MAX` while there is nothing to wait for but a wake-up.
     next_pass: AtomicU64,
-    /// Whether a thread is in [`Schedule::sleep`].
+    /// Whether a thread is in [`Schedule::sleep`]. It is read only without a queue, when there is at most one.
     has_sleeper: AtomicBool,
     /// A tick after the last sleep, on the clock of `now_ns`.
     next_poll: AtomicU64,

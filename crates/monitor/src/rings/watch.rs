@@ -4,7 +4,7 @@ use super::writers::{RingKey, Writers};
 use crate::stream::{RingLost, ThreadRing};
 use perfev_core::error::Result;
 use perfev_core::memory;
-use perfev_sys::{Fd, Poller};
+use perfev_sys::{Fd, Poller, has_hung_up};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
@@ -72,9 +72,13 @@ impl Watch {
         if ring.polled.is_none() { self.poll_another(token, poller) } else { Ok(()) }
     }
 
-    /// A descriptor whose thread has exited stays ready for ever, while the others still write to its ring.
+    /// A descriptor whose thread has exited tells of nothing else, while the others still write to its ring.
     pub fn poll_another(&mut self, token: u64, poller: &Poller) -> Result<()> {
         let Some(ring) = self.rings.get_mut(&token) else { return Ok(()) };
+        // With two sleepers, both may have been told of one hang-up.
+        if ring.polled.as_deref().is_some_and(|polled| !has_hung_up(polled)) {
+            return Ok(());
+        }
         if let Some(hung_up) = ring.polled.take() {
             poller.remove(&hung_up);
         }

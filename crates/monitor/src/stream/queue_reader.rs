@@ -28,7 +28,7 @@ impl QueueReader {
         self.position == self.handoff.released()
     }
 
-    /// Once it has caught up: exchanges the memory that it read last, which is in the cache, for `unused`.
+    /// If it has read all of its chunk: exchanges that memory, which is in the cache, for `unused`.
     pub fn exchange_memory(&mut self, unused: &mut Vec<u64>) {
         if self.offset == self.chunk.words.len() && self.chunk.inserts.is_empty() && unused.is_empty() {
             self.chunk.words.clear();
@@ -51,7 +51,7 @@ impl QueueReader {
         })
     }
 
-    /// A pass that delivers spans, and ends with FINISHED_ROUND.
+    /// A pass that delivers spans.
     pub fn spans(&mut self, sink: &mut SpanDelivery<'_>) -> Flow {
         self.read_released(|run| {
             let (words, count) = record::leading_samples(run, |_, _| {});
@@ -61,8 +61,7 @@ impl QueueReader {
             } else {
                 Progress { words, flow: sink.take_samples(&run[..words], count) }
             }
-        })?;
-        sink.finish_round()
+        })
     }
 
     /// Offers `deliver` runs of the records that are released by now. It must consume at least one from each.

@@ -124,18 +124,24 @@ impl Rings {
         self.forward.len()
     }
 
-    /// Whether a sink may pause the next pass: its records will be indexed, and each ring will still have a quarter
-    /// free at its next wake-up, which comes within `watermark_words`.
-    pub fn may_pause(&self, watermark_words: usize) -> bool {
-        let has_room = |ring: &Ring| ring.filled() + watermark_words <= ring.words() / 4 * 3;
-        self.order.is_some() && !self.flushing && self.forward.iter().all(|ordered| has_room(&ordered.ring))
+    /// Whether no ring is fuller than this fraction of its size.
+    pub fn are_within(&self, fraction: usize) -> bool {
+        self.forward.iter().all(|ordered| ordered.ring.filled() <= ordered.ring.words() / fraction)
+    }
+
+    /// Whether the next pass could be resumed after a pause: it starts by indexing its records, and is no flush.
+    pub fn can_resume(&self) -> bool {
+        self.order.is_some() && self.dispatcher.backlog.words.is_empty() && !self.flushing
     }
 
     /// Goes on with a paused pass. It finds nothing if another pass has come between.
     pub fn resume(&mut self, sink: &mut impl Sink) -> Flow {
         let Self { forward, dispatcher, scratch, .. } = self;
         dispatcher.backlog.deliver(sink)?;
-        self.order.as_mut().map_or(Ok(()), |order| order.deliver(forward, dispatcher, scratch, sink))
+        if let Some(order) = &mut self.order {
+            order.deliver(forward, dispatcher, scratch, sink)?;
+        }
+        self.retire_finished(sink)
     }
 
     /// A pass that delivers record by record, in time order if that was asked for.
@@ -173,19 +179,27 @@ impl Rings {
         sink.finish_round()
     }
 
-    /// After a flush, reports the loss for which the kernel has not written a LOST record yet. Then lets go of the
-    /// rings of removed threads.
+    /// After a flush, reports the loss for which the kernel has not written a LOST record yet. Then retires rings.
     fn finish_pass(&mut self, count_losses: CountLosses<'_>, sink: &mut dyn Sink) -> Flow {
-        let time = self.order.as_ref().map_or(0, |order| order.delivered_time);
         if self.flushing && self.forward.iter().all(|ring| ring.moved != Moved::Some) {
             self.flushing = false;
             count_losses();
-            self.dispatcher.report_lost(time);
+            self.dispatcher.report_lost(self.delivered_time());
         }
+        self.retire_finished(sink)
+    }
+
+    /// The time of the newest record delivered; 0 without time order.
+    fn delivered_time(&self) -> u64 {
+        self.order.as_ref().map_or(0, |order| order.delivered_time)
+    }
+
+    /// Lets go of the rings of removed threads, and delivers the loss that is still to be reported.
+    fn retire_finished(&mut self, sink: &mut dyn Sink) -> Flow {
         for ring_index in (0..self.forward.len()).rev() {
             if self.forward[ring_index].is_finished() {
                 self.forward.swap_remove(ring_index);
-                self.dispatcher.retire_ring(ring_index, time);
+                self.dispatcher.retire_ring(ring_index, self.delivered_time());
             }
         }
         self.dispatcher.backlog.deliver(sink)
