@@ -552,6 +552,16 @@ int perfev_events_close(struct perfev_events *events);
 // Since 1.1. After the last record that a flush or a disable has released, deliver a PERFEV_RECORD_FINISHED_ROUND,
 // so that a subscriber can tell that it has them all. Flushes that come close together may share one.
 #define PERFEV_MARK_FLUSH (1ull << 23)
+// Since 1.1. A subscriber or a drain that keeps up empties the rings itself, which takes less CPU time. The queue's
+// thread does so only while the consumer is busy. It may then find a ring three quarters full, or have to wait for a
+// consumer that was preempted while copying. This needs queue_bytes and ring_bytes, and excludes hold_ms. It has no
+// effect after perfev_poll_fd, with an AUX area, or with an event that wakes its reader less often than for each
+// quarter of the ring, as a precise one with a fixed period does.
+#define PERFEV_QUEUE_ON_DEMAND (1ull << 24)
+// Since 1.1. Hold records back for time order only while they take under a sixteenth of their ring, rather than
+// copy them out of it. At high rates that takes less CPU time, and more records are late. A record still follows
+// those that were written before its time, such as its own thread's, and the mapping that it lies in.
+#define PERFEV_ORDER_IN_PLACE (1ull << 25)
 
 // perfev_opts.clock: MONOTONIC, but PERF if an event is precise or has an AUX area. These are no
 // clockid_t values.

@@ -204,17 +204,13 @@ impl Consumer {
                 return leave();
             }
             let polls = !std::mem::take(&mut may_skip);
-            if polls {
-                // A sleep that fails may still have cleared a notification.
-                stream
-                    .source
-                    .sleep(std::mem::replace(&mut until, deadline))
-                    .inspect_err(|_| self.waiter.notify())?;
-            }
-            if must_leave() {
+            let slept =
+                if polls { stream.source.sleep(std::mem::replace(&mut until, deadline)) } else { Ok(()) };
+            if slept.is_err() || must_leave() {
                 // The sleep may have cleared a notification that was for something else.
                 self.waiter.notify();
-                return leave();
+                stream.source.leave_pass();
+                return slept.and_then(|()| leave());
             }
             let was_complete = stream.source.is_complete();
             let (delivered, flow) = pass(stream);

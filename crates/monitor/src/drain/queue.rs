@@ -17,8 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const BATCH_WORDS: usize = (48 << 10) / 8;
 /// Resuming a pass visits every ring, so with very many a batch grows to keep that cost small.
 const BATCH_WORDS_PER_RING: usize = 128;
-/// A pass may pause while no ring is fuller than this fraction. The next wake-up then finds a quarter free.
-const PAUSING_FRACTION: usize = 2;
+/// Records may wait for a callback while no ring is fuller than this fraction. The next wake-up then finds a quarter free.
+const WAITING_FRACTION: usize = 2;
 /// While the queue's thread finds no ring fuller than this fraction, it can look half as often.
 const QUIET_FRACTION: usize = 8;
 
@@ -99,16 +99,25 @@ pub fn sleep(open: &OpenEvents, deadline: Deadline) -> Result<()> {
     outcome
 }
 
-/// For the consumer: lets `read` deliver what is released. On demand, and with nothing left to read, it makes a pass,
-/// and calls `read` for each batch.
+/// For a consumer that has slept and makes no pass: gives any wake-up that it took to the queue's thread.
+pub fn leave_pass(open: &OpenEvents) {
+    if let Some((rings, _)) = on_demand(open) {
+        rings.schedule.pass_soon();
+    }
+}
+
+/// For the consumer: lets `read` deliver what is released. On demand it makes a pass first, and calls `read` for each
+/// batch.
 pub fn deliver(
     open: &OpenEvents,
     consumer: &mut QueueReader,
     mut read: impl FnMut(&mut QueueReader) -> Flow,
 ) -> Flow {
-    let Some((rings, queue)) = on_demand(open).filter(|_| consumer.has_caught_up()) else {
+    let Some((rings, queue)) = on_demand(open) else { return read(consumer) };
+    // Reading first makes room in the queue. But the wake-up that we took may have been a full ring's last.
+    if !consumer.has_caught_up() && rings.reader.lock().are_within(WAITING_FRACTION) {
         return read(consumer);
-    };
+    }
     let mut is_resumed = false;
     loop {
         let mut writer = queue.writer.lock();
@@ -125,7 +134,7 @@ pub fn deliver(
 
 fn begin_pass(open: &OpenEvents, sink: &mut QueueSink<'_>) -> Flow {
     pass::run(open, |reader, count_losses| {
-        if reader.can_resume() && reader.are_within(PAUSING_FRACTION) {
+        if reader.can_resume() && reader.are_within(WAITING_FRACTION) {
             sink.pause_after(batch_words(reader));
         }
         reader.records(count_losses, sink)

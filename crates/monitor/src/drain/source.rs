@@ -44,6 +44,13 @@ impl RecordSource {
         Ok(())
     }
 
+    /// See [`queue::leave_pass`].
+    pub fn leave_pass(&self) {
+        if let Self::Queue(open, _) = self {
+            queue::leave_pass(open);
+        }
+    }
+
     /// A pass that delivers record by record.
     pub fn records(&mut self, sink: &mut impl Sink) -> Flow {
         match self {

@@ -271,6 +271,22 @@ fn in_place_a_ring_holds_back_only_a_sixteenth() {
 }
 
 #[test]
+fn on_demand_a_consumer_that_is_behind_still_empties_a_full_ring() {
+    let bench = cpus(1);
+    let options = Options { flags: Flags::QUEUE_ON_DEMAND, queue_bytes: 1 << 20, ..sampling(65536) };
+    let (monitor, event, mut next) = (bench.open("faults", options), bench.kernel.opened().remove(0), 1..);
+    let mut write =
+        |count| next.by_ref().take(count).all(|time| event.write(&sample(&event, time << 32, &[])));
+    assert!(write(2));
+    monitor.flush().unwrap();
+    // The fake kernel wakes nobody, like a real one whose ring is full.
+    assert!(write(65536 / 48));
+    monitor.drain(Some(std::time::Duration::ZERO), |_| std::ops::ControlFlow::Break(())).unwrap();
+    assert!(write(65536 / 48 / 2));
+    monitor.shut_down();
+}
+
+#[test]
 fn one_members_branch_counters_are_in_the_whole_groups_samples() {
     let (bench, mut events) = (cpus(1), Events::default());
     for (leader, counters) in [(None, 0), (Some(0), BRANCH_COUNTERS)] {
