@@ -4,11 +4,19 @@
 
 enum { RING_BYTES = 256 << 10, SAMPLE_BYTES = 48, RING_SAMPLES = RING_BYTES / SAMPLE_BYTES };
 
-// With this latency no tick comes, so a wake-up that goes astray is never made up for.
-static perfev_monitor *open_on_demand(uint64_t flags) {
+// With this latency no tick comes.
+#define NO_TICKS 1000000
+
+static perfev_monitor *open_on_demand(uint32_t scope, uint64_t flags, uint32_t latency_ms) {
     pin_to(sched_getcpu());
-    return OPEN(watch_spec(0, "/period=1/"), .flags = PERFEV_QUEUE_ON_DEMAND | flags,
-                .ring_bytes = RING_BYTES, .queue_bytes = 16 << 20, .latency_ms = 1000000);
+    return OPEN(watch_spec(0, "/period=1/"), .scope = scope, .flags = PERFEV_QUEUE_ON_DEMAND | flags,
+                .ring_bytes = RING_BYTES, .queue_bytes = 16 << 20, .latency_ms = latency_ms);
+}
+
+// A monitor of threads also wakes to look at those, which would make up for a wake-up that goes astray.
+static perfev_monitor *open_cpu_wide(uint32_t latency_ms) {
+    need_root();
+    return open_on_demand(PERFEV_SCOPE_SYSTEM, 0, latency_ms);
 }
 
 // A second view of the control page of this CPU's ring.
@@ -48,7 +56,7 @@ static int stall_once(void *context, const perfev_record *record) {
 }
 
 TEST(a_callback_that_stalls_in_the_first_batch_loses_nothing) {
-    perfev_monitor *m = open_on_demand(PERFEV_ORDER_IN_PLACE);
+    perfev_monitor *m = open_on_demand(PERFEV_SCOPE_THREAD, PERFEV_ORDER_IN_PLACE, NO_TICKS);
     stall self = {.page = control_page(m)};
     OK(perfev_enable(m));
     usleep(50000); // for the pass that an enable asks for
@@ -88,7 +96,7 @@ static int count_samples(void *context, const perfev_record *record) {
 
 TEST(a_subscriber_that_keeps_up_lets_the_queues_thread_sleep) {
     enum { ROUNDS = 20 };
-    perfev_monitor *m = open_on_demand(PERFEV_UNORDERED);
+    perfev_monitor *m = open_on_demand(PERFEV_SCOPE_THREAD, PERFEV_UNORDERED, NO_TICKS);
     const volatile struct perf_event_mmap_page *page = control_page(m);
     atomic_int samples = 0;
     CHECK(!perfev_enable(m) && !perfev_subscribe(m, count_samples, &samples));
@@ -139,7 +147,7 @@ static void flush_after_enables(perfev_monitor *m) {
 TEST(a_flush_an_interrupt_and_a_close_reach_the_consumer_whichever_thread_wakes) {
     OK(sem_init(&delivered, 0, 0));
     for (int round = 0; round < 20; round++) {
-        perfev_monitor *m = open_on_demand(0);
+        perfev_monitor *m = open_cpu_wide(NO_TICKS);
         pthread_t drainer;
         CHECK(!pthread_create(&drainer, NULL, drain_until_interrupted, m));
         flush_after_enables(m);
@@ -155,11 +163,7 @@ TEST(a_flush_an_interrupt_and_a_close_reach_the_consumer_whichever_thread_wakes)
 
 TEST(the_ticks_start_whichever_thread_an_enable_wakes) {
     OK(sem_init(&delivered, 0, 0));
-    // A CPU-wide monitor has no target to look at, so only a tick makes a pass.
-    need_root();
-    perfev_monitor *m =
-        OPEN(watch_spec(0, "/period=1/"), .scope = PERFEV_SCOPE_SYSTEM, .queue_bytes = 1 << 20,
-             .flags = PERFEV_QUEUE_ON_DEMAND, .ring_bytes = 1, .latency_ms = 2);
+    perfev_monitor *m = open_cpu_wide(2);
     OK(perfev_subscribe(m, post, NULL));
     for (int round = 0; round < 50; round++) {
         OK(perfev_enable(m));
@@ -167,7 +171,8 @@ TEST(the_ticks_start_whichever_thread_an_enable_wakes) {
         write_watched(0, 1);
         OK(sem_wait(&delivered));
         OK(perfev_disable(m));
-        usleep(1000 * (round % 3));
+        // The CPU is there already, but asking wakes both threads, and may change their order.
+        for (int times = round % 3; usleep(1000), times > 0; times--) perfev_add_target(m, sched_getcpu());
     }
     OK(perfev_close(m));
 }

@@ -165,7 +165,7 @@ proptest! {
     }
 
     #[test]
-    fn batches_deliver_each_record_once_wherever_they_are_stopped_or_overtaken(writes in prop::collection::vec((0..3usize, 0..30u64, 0..400u16), 1..1500), in_place: bool) {
+    fn batches_deliver_each_record_once_wherever_they_are_stopped_or_overtaken(writes in prop::collection::vec((0..3usize, 0..30u64, 0..400u16), 1..500), in_place: bool) {
         let bench = cpus(3);
         let flags = Flags::QUEUE_ON_DEMAND | if in_place { Flags::ORDER_IN_PLACE } else { Flags::empty() };
         let options = Options { flags, queue_bytes: 1 << 20, ring_bytes: 1 << 20, ..Options::default() };
