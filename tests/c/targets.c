@@ -180,3 +180,29 @@ TEST(a_cgroup_is_counted_on_every_cpu) {
     OPEN_FAILS("page-faults", OPTS(.scope = PERFEV_SCOPE_CGROUP, .cgroup = "theirs"), TARGET, "'theirs'");
     OPEN_FAILS("page-faults", OPTS(.scope = PERFEV_SCOPE_CGROUP, .cgroup = "/proc"), TARGET, "not a cgroup");
 }
+
+static void *yield_once(void *unused) {
+    return sched_yield(), unused;
+}
+
+static void start_threads_for_ever(void) {
+    pin_to(sched_getcpu());
+    for (pthread_t thread;; pthread_join(thread, NULL))
+        CHECK(!pthread_create(&thread, NULL, yield_once, NULL));
+}
+
+// The kernel may swap a thread's events with its new child's copies. It then refuses further members for that
+// leader.
+TEST(a_group_opens_on_a_thread_that_keeps_starting_threads) {
+    child target = fork_held(start_threads_for_ever);
+    release(target);
+    int opened = 0;
+    for (int round = 0; round < 40 && opened == 0; round++) {
+        perfev_monitor *m;
+        opened =
+            perfev_open("{faults,cs,minor-faults}:u", OPTS(.flags = PERFEV_INHERIT, ON_PID(target.pid)), &m);
+        if (opened == 0) OK(perfev_close(m));
+    }
+    kill(target.pid, SIGKILL);
+    EQUAL(opened, 0);
+}

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const BATCH_WORDS: usize = (48 << 10) / 8;
 /// Resuming a pass visits every ring, so with very many a batch grows to keep that cost small.
 const BATCH_WORDS_PER_RING: usize = 128;
-/// Records may wait for a callback while no ring is fuller than this fraction. The next wake-up then finds a quarter free.
+/// Records may wait for a callback while no ring is fuller than this fraction. The next wake-up finds a quarter free.
 const WAITING_FRACTION: usize = 2;
 /// While the queue's thread finds no ring fuller than this fraction, it can look half as often.
 const QUIET_FRACTION: usize = 8;

@@ -4,7 +4,7 @@ use crate::count::open_group::{Counter, OpenGroup};
 use crate::plan::groups::{KernelGroup, Member};
 use perfev_core::error::{Errno, Error};
 use perfev_core::memory;
-use perfev_core::uapi::Attr;
+use perfev_core::uapi::{Attr, flag};
 use perfev_sys::{Descriptors, PidCpu};
 use std::sync::Arc;
 
@@ -34,6 +34,39 @@ impl From<Error> for Failure {
 
 /// Opens all members or none, leader first. `index` is the plan's place among the monitor's.
 pub fn open_group(
+    descriptors: &Arc<Descriptors>,
+    plan: &KernelGroup,
+    index: usize,
+    target: PidCpu,
+) -> Result<OpenGroup, Failure> {
+    const MOST_RETRIES: usize = 200;
+    let open_on = |target| open_members(descriptors, plan, index, target);
+    let mut outcome = open_on(target);
+    // The caller starts no thread meanwhile, so a refusal there is for good.
+    if may_have_lost_leader(&outcome, plan)
+        && open_on(PidCpu { tid: PidCpu::THIS_THREAD.tid, ..target }).is_ok()
+    {
+        for _ in 0..MOST_RETRIES {
+            outcome = open_on(target);
+            if !may_have_lost_leader(&outcome, plan) {
+                break;
+            }
+        }
+    }
+    outcome
+}
+
+/// At a context switch, the kernel may swap a thread's events with the copies that its new child has inherited. The
+/// leader is then the child's, and takes no member on the thread.
+fn may_have_lost_leader(outcome: &Result<OpenGroup, Failure>, plan: &KernelGroup) -> bool {
+    let Err(Failure::Kernel(refusal)) = outcome else { return false };
+    refusal.position != 0
+        && refusal.target.tid > 0
+        && plan.leader().attr.has(flag::INHERIT)
+        && matches!(refusal.errno, libc::EINVAL | libc::ENODEV | libc::ENOENT)
+}
+
+fn open_members(
     descriptors: &Arc<Descriptors>,
     plan: &KernelGroup,
     index: usize,
